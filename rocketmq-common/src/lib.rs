@@ -1,0 +1,1 @@
+//! The vocabulary that every other crate speaks. Nothing here does I/O.
