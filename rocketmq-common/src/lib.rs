@@ -1,1 +1,36 @@
-//! The vocabulary that every other crate speaks. Nothing here does I/O.
+//! The vocabulary that every other crate speaks: messages and their record layout, names, ids,
+//! queues, filters and the clock. Nothing here does I/O.
+//!
+//! ```
+//! use rocketmq_common::{Message, Record, Stamp, property};
+//!
+//! let message = Message::new("orders", b"two coffees").with_properties("TAGS\u{1}paid");
+//! let mut bytes = Vec::new();
+//! message.encode(&Stamp { queue_offset: 7, ..Stamp::default() }, &mut bytes);
+//!
+//! let record = Record::parse(&bytes)?;
+//! assert_eq!(record.queue_offset(), 7);
+//! assert_eq!(record.properties().get(property::TAGS), Some("paid"));
+//! # Ok::<(), rocketmq_common::RecordError>(())
+//! ```
+
+mod clock;
+mod group;
+mod ids;
+mod message;
+pub mod name;
+mod properties;
+pub mod property;
+mod receipt;
+mod record;
+pub mod sys_flag;
+mod topic;
+
+pub use clock::{Clock, Timestamp};
+pub use group::{DELAY_LEVELS, GroupConfig, RetryPolicy};
+pub use ids::{IdError, OffsetId, RecallHandle, UniqueIds};
+pub use message::{Message, Stamp};
+pub use properties::{Properties, PropertiesBuf};
+pub use receipt::{Receipt, ReceiptError};
+pub use record::{Record, RecordError, Records};
+pub use topic::{Attributes, MessageQueue, MessageType, Permission, TopicConfig};
