@@ -1,0 +1,18 @@
+//! Configuration files: canonical TOML and Java properties, read through one table of keys.
+//!
+//! A service describes its settings as a [`Schema`]. That one definition parses both formats,
+//! prints the effective values and renders the reference page. Nothing in a file is passed over
+//! in silence: each assignment is applied, listed in the [`ConversionReport`], or an error that
+//! names its file and line.
+
+mod conversion;
+mod properties;
+mod schema;
+mod source;
+mod toml;
+mod value;
+
+pub use conversion::{ConversionEntry, ConversionReport, ConversionStatus, ConversionWarning};
+pub use schema::{Foreign, Key, Loaded, Schema, Treatment};
+pub use source::{Assignment, ConfigError, Format, Source};
+pub use value::{Bounded, Value};

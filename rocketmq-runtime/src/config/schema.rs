@@ -1,0 +1,287 @@
+//! The keys of a configuration: those that set something, and those of Apache's that do not.
+
+use std::{collections::HashMap, fmt::Write};
+
+use super::{
+    Assignment, ConfigError, ConversionEntry, ConversionReport, ConversionStatus,
+    ConversionWarning, Format, Source,
+};
+
+/// One setting of the configuration `C`. Made by [`config_key!`](crate::config_key).
+pub struct Key<C> {
+    /// Its canonical name, sections included.
+    pub path: &'static str,
+    /// Its name in a properties file, if that is not the last part of `path`.
+    pub java: Option<&'static str>,
+    /// What it does, for the reference page.
+    pub about: &'static str,
+    /// Its value in a configuration as text, and what such text must be.
+    pub get: fn(&C) -> (String, String),
+    /// Sets it from text. `None` means that the text is no value for it.
+    pub set: fn(&mut C, &str) -> Option<()>,
+}
+
+/// Defines a [`Key`](crate::config::Key) for a field whose type is a [`Value`](crate::config::Value):
+/// `config_key!("store.flushDiskType", store.flush, "What it does.")`. A name for properties files
+/// may follow the path, as in `"broker.brokerIp1" | "brokerIP1"`.
+#[macro_export]
+macro_rules! config_key {
+    ($path:literal $(| $java:literal)?, $($field:ident).+, $about:literal) => {
+        $crate::config::Key {
+            path: $path,
+            java: [$(Some($java),)? None][0],
+            about: $about,
+            get: |config| $crate::config::Key::describe(&config.$($field).+),
+            set: |config, text| $crate::config::Value::parse(text).map(|value| config.$($field).+ = value),
+        }
+    };
+}
+
+impl Key<()> {
+    #[doc(hidden)]
+    pub fn describe<V: super::Value>(value: &V) -> (String, String) {
+        (value.print(), V::expected())
+    }
+}
+
+impl<C> Key<C> {
+    /// The name of this key in a file of `format`.
+    pub fn name(&self, format: Format) -> &'static str {
+        match format {
+            Format::Toml => self.path,
+            Format::Properties => self.java.unwrap_or_else(|| last_part(self.path)),
+        }
+    }
+
+    /// The value of this key in `config`, as text.
+    pub fn value(&self, config: &C) -> String {
+        (self.get)(config).0
+    }
+
+    /// Sets this key in `config`, or says what `text` should have been.
+    pub fn assign(&self, config: &mut C, text: &str) -> Result<(), String> {
+        (self.set)(config, text)
+            .ok_or_else(|| format!("expected {}, found {text:?}", (self.get)(config).1))
+    }
+}
+
+/// What to do about a key that sets nothing here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    /// Report it: it tunes machinery that only the Java server has.
+    NotApplicable,
+    /// Warn: the behaviour is missing, and no data, uptime or protection depends on it.
+    Unsupported,
+    /// Stop: running without it would break a promise that the operator relies on.
+    Refused,
+}
+
+/// Keys that set nothing here, all for the same reason.
+#[derive(Clone, Copy, Debug)]
+pub struct Foreign {
+    /// What to do about them.
+    pub treatment: Treatment,
+    /// Why, as a clause for messages and the reference page.
+    pub reason: &'static str,
+    /// The names, separated by blanks. `name=value` gives a value that asks for what happens
+    /// anyway, and so is accepted, as an empty value is. `*` at one end matches any text.
+    pub names: &'static str,
+}
+
+impl Foreign {
+    fn entries(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.names.split_whitespace().map(|entry| entry.split_once('=').unwrap_or((entry, "")))
+    }
+}
+
+/// All that a file may say about the configuration `C`.
+pub struct Schema<C: 'static> {
+    /// The settings.
+    pub keys: &'static [Key<C>],
+    /// Other keys that a working file may contain. The first match counts.
+    pub foreign: &'static [Foreign],
+}
+
+/// A configuration, and what became of each key of its file.
+#[derive(Clone, Debug)]
+pub struct Loaded<C> {
+    /// The defaults, with the file's settings over them.
+    pub config: C,
+    /// What became of each key.
+    pub report: ConversionReport,
+    /// For each key that the file set, by canonical name, its line.
+    pub lines: HashMap<&'static str, usize>,
+}
+
+impl<C> Schema<C> {
+    /// Applies `source` over `config`.
+    pub fn load(&self, source: &Source, config: C) -> Result<Loaded<C>, ConfigError> {
+        let mut loaded =
+            Loaded { config, report: ConversionReport::default(), lines: HashMap::new() };
+        for assignment in &source.assignments {
+            self.apply(source.format, assignment, &mut loaded)
+                .map_err(|problem| source.error(assignment, problem))?;
+        }
+        Ok(loaded)
+    }
+
+    fn apply(
+        &self,
+        format: Format,
+        assignment: &Assignment,
+        loaded: &mut Loaded<C>,
+    ) -> Result<(), String> {
+        let Assignment { key: name, value, line } = assignment;
+        // Where Java has a name of its own, the canonical one is an alias for it.
+        let is_alias = |key: &Key<C>| {
+            format == Format::Properties && (key.path == name || is_respelling(key, name))
+        };
+        let keys: Vec<_> =
+            self.keys.iter().filter(|key| key.name(format) == name || is_alias(key)).collect();
+        let status = match keys[..] {
+            [] => return self.pass_over(format, assignment, &mut loaded.report),
+            [key]
+                if key.path == name
+                    || key.path.split_once('.').is_some_and(|(_, rest)| rest == name) =>
+            {
+                ConversionStatus::Mapped
+            }
+            [_] => ConversionStatus::Renamed,
+            _ => ConversionStatus::AlternativeEquivalent,
+        };
+        for key in &keys {
+            if let Some(first) = loaded.lines.insert(key.path, *line) {
+                return Err(format!(
+                    "`{name}` sets `{}`, which line {first} has already set",
+                    key.path
+                ));
+            }
+            key.assign(&mut loaded.config, value)
+                .map_err(|problem| format!("`{name}`: {problem}"))?;
+        }
+        let paths: Vec<_> = keys.iter().map(|key| key.path).collect();
+        loaded.report.entries.push(ConversionEntry::new(name, status, &paths));
+        Ok(())
+    }
+
+    /// Deals with a key that sets nothing. Its value may be a secret, and is never quoted.
+    fn pass_over(
+        &self,
+        format: Format,
+        assignment: &Assignment,
+        report: &mut ConversionReport,
+    ) -> Result<(), String> {
+        let Assignment { key: name, value, .. } = assignment;
+        let Some((group, harmless)) = self.find_foreign(format, name) else {
+            return Err(format!(
+                "unknown key `{name}`; the nearest valid key is `{}`",
+                self.nearest(format, name)
+            ));
+        };
+        let asks_nothing = value.is_empty() || value.eq_ignore_ascii_case(harmless);
+        let status = match group.treatment {
+            Treatment::Refused if !asks_nothing => {
+                return Err(format!("`{name}` is refused: {}", group.reason));
+            }
+            Treatment::Unsupported if !asks_nothing => {
+                report.warnings.push(ConversionWarning { key: name.clone(), action: group.reason });
+                ConversionStatus::Unsupported
+            }
+            _ => ConversionStatus::NotApplicable,
+        };
+        report.entries.push(ConversionEntry::new(name, status, &[]));
+        Ok(())
+    }
+
+    fn find_foreign(&self, format: Format, name: &str) -> Option<(&Foreign, &'static str)> {
+        // In TOML, Apache's keys stand in one of our sections under their own names.
+        let in_section = name.rsplit_once('.').filter(|(section, _)| {
+            format == Format::Toml
+                && self
+                    .keys
+                    .iter()
+                    .any(|key| key.path.rsplit_once('.').is_some_and(|(s, _)| s == *section))
+        });
+        let bare =
+            in_section.map(|(_, bare)| bare).or((format == Format::Properties).then_some(name));
+        self.foreign.iter().find_map(|group| {
+            let is_named = |pattern: &str| {
+                if pattern.contains('.') {
+                    matches(pattern, name)
+                } else {
+                    bare.is_some_and(|bare| matches(pattern, bare))
+                }
+            };
+            group
+                .entries()
+                .find(|(pattern, _)| is_named(pattern))
+                .map(|(_, harmless)| (group, harmless))
+        })
+    }
+
+    fn nearest(&self, format: Format, name: &str) -> &'static str {
+        let foreign = self.foreign.iter().flat_map(Foreign::entries).map(|(name, _)| name);
+        let foreign =
+            foreign.filter(|name| format == Format::Properties && !name.contains(['*', '.']));
+        // No key is longer, and the distance costs the product of the lengths.
+        let name: String = name.to_lowercase().chars().take(100).collect();
+        let distance = |candidate: &&str| {
+            let candidate = candidate.to_lowercase();
+            // The last part counts first, so that a key in the wrong section finds its own.
+            [(last_part(&name), last_part(&candidate)), (&name, &candidate)]
+                .map(|(a, b)| strsim::osa_distance(a, b))
+        };
+        self.keys
+            .iter()
+            .map(|key| key.name(format))
+            .chain(foreign)
+            .min_by_key(distance)
+            .unwrap_or_default()
+    }
+
+    /// Each key, by its canonical name, with its value in `config`.
+    pub fn values(&self, config: &C) -> impl Iterator<Item = (&'static str, String)> {
+        self.keys.iter().map(move |key| (key.path, key.value(config)))
+    }
+
+    /// A Markdown table of the keys, with their values in `defaults`.
+    pub fn key_reference(&self, defaults: &C) -> String {
+        let mut table = "| Key | Default | Accepts | Meaning |\n|---|---|---|---|\n".to_owned();
+        for key in self.keys {
+            let java = key.java.map(|java| format!(" (`{java}`)")).unwrap_or_default();
+            let (default, expected) = (key.get)(defaults);
+            let default = if default.is_empty() { default } else { format!("`{default}`") };
+            let _ = writeln!(
+                table,
+                "| `{}`{java} | {default} | {expected} | {} |",
+                key.path, key.about
+            );
+        }
+        table
+    }
+
+    /// A Markdown table of the keys that get `treatment`.
+    pub fn foreign_reference(&self, treatment: Treatment) -> String {
+        let mut table = "| Why | Keys |\n|---|---|\n".to_owned();
+        for group in self.foreign.iter().filter(|group| group.treatment == treatment) {
+            let names: Vec<_> = group.names.split_whitespace().collect();
+            let _ = writeln!(table, "| {} | `{}` |", group.reason, names.join("`, `"));
+        }
+        table
+    }
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('.').next().unwrap_or(path)
+}
+
+fn is_respelling<C>(key: &Key<C>, name: &str) -> bool {
+    key.java.is_some_and(|java| java.eq_ignore_ascii_case(name)) && last_part(key.path) == name
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((prefix, suffix)) => name.starts_with(prefix) && name.ends_with(suffix),
+        None => pattern == name,
+    }
+}

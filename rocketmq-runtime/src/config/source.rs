@@ -1,0 +1,162 @@
+//! A configuration file as a list of assignments, whatever its format.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use super::{properties, toml};
+
+/// Far above any real file, and low enough to refuse a log segment named by mistake at once.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The syntax of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// The canonical format, with keys in sections.
+    Toml,
+    /// The flat `key=value` format of Apache RocketMQ.
+    Properties,
+}
+
+impl Format {
+    /// The format that the extension of `path` stands for.
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "toml" => Some(Self::Toml),
+            "conf" | "properties" => Some(Self::Properties),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "toml" => Ok(Self::Toml),
+            "properties" => Ok(Self::Properties),
+            _ => Err("expected toml or properties"),
+        }
+    }
+}
+
+/// A configuration that cannot be used, and where the fault lies.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct ConfigError {
+    /// The file, unless the setting was made in code.
+    pub file: Option<PathBuf>,
+    /// The line, counted from 1, unless the fault is not on one.
+    pub line: Option<usize>,
+    /// What is wrong.
+    pub problem: String,
+}
+
+impl ConfigError {
+    /// A fault that lies in no file.
+    pub fn new(problem: impl fmt::Display) -> Self {
+        Self { file: None, line: None, problem: problem.to_string() }
+    }
+
+    pub(super) fn at(file: &Path, line: Option<usize>, problem: impl fmt::Display) -> Self {
+        Self { file: Some(file.to_owned()), line, ..Self::new(problem) }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{}:{line}: {}", file.display(), self.problem),
+            (Some(file), None) => write!(f, "{}: {}", file.display(), self.problem),
+            (None, _) => f.write_str(&self.problem),
+        }
+    }
+}
+
+/// One key and its value, as written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    /// The key; in TOML, with its sections before it, joined by dots.
+    pub key: String,
+    /// The value as text, without quotes or surrounding blanks.
+    pub value: String,
+    /// Where the key stands, counted from 1.
+    pub line: usize,
+}
+
+/// A fault in the syntax: its line, and what it is.
+pub(super) type SyntaxError = (usize, String);
+
+/// A file whose syntax is sound and in which no key stands twice.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// What errors call the file.
+    pub path: PathBuf,
+    /// Its syntax.
+    pub format: Format,
+    /// Its content, in order.
+    pub assignments: Vec<Assignment>,
+}
+
+impl Source {
+    /// Reads the file at `path`, in `format` or else in the one that its extension stands for.
+    pub fn read(path: &Path, format: Option<Format>) -> Result<Self, ConfigError> {
+        let error = |problem: &dyn fmt::Display| ConfigError::at(path, None, problem);
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| error(&cause))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(error(&"a configuration file may not be larger than 1 MiB"));
+        }
+        let format = format.or_else(|| Format::of(path));
+        Self::parse(
+            path,
+            format.ok_or_else(|| error(&"the name must end in .toml, .conf or .properties"))?,
+            &bytes,
+        )
+    }
+
+    /// Parses `bytes` as the content of the file `path`.
+    pub fn parse(
+        path: impl Into<PathBuf>,
+        format: Format,
+        bytes: &[u8],
+    ) -> Result<Self, ConfigError> {
+        let path = path.into();
+        // Lossy on purpose: a comment in a local code page does no harm. Values are checked below.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let parsed = match format {
+            Format::Toml => toml::parse(&text),
+            Format::Properties => properties::parse(&text),
+        };
+        let assignments = parsed
+            .and_then(|assignments| check(&assignments).map(|()| assignments))
+            .map_err(|(line, problem)| ConfigError::at(&path, Some(line), problem))?;
+        Ok(Self { path, format, assignments })
+    }
+
+    /// An error about `assignment`.
+    pub fn error(&self, assignment: &Assignment, problem: impl fmt::Display) -> ConfigError {
+        ConfigError::at(&self.path, Some(assignment.line), problem)
+    }
+}
+
+fn check(assignments: &[Assignment]) -> Result<(), SyntaxError> {
+    let mut lines = HashMap::new();
+    for Assignment { key, value, line } in assignments {
+        if [key, value].iter().any(|text| text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
+            return Err((*line, "this line is not UTF-8; save the file as UTF-8".into()));
+        }
+        if let Some(first) = lines.insert(key, line) {
+            return Err((*line, format!("`{key}` is already set on line {first}")));
+        }
+    }
+    Ok(())
+}

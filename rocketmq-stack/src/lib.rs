@@ -1,0 +1,6 @@
+//! RocketMQ and Dubbo in one dependency.
+//!
+//! Nothing is built by default. Each part is a module here, behind the feature of the same name.
+
+#[cfg(feature = "runtime")]
+pub use rocketmq_runtime as runtime;
