@@ -15,6 +15,9 @@
 //! ```
 
 mod clock;
+#[cfg(feature = "compression")]
+pub mod compression;
+pub mod filter;
 mod group;
 mod ids;
 mod message;
