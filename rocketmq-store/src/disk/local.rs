@@ -1,0 +1,229 @@
+//! A store's directory on a real file system.
+
+use std::fs::{self, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::{Access, Disk, File, FileName, Folder};
+use crate::buffer::BLOCK;
+use crate::error::{Error, Result};
+use crate::format::VERSION;
+
+/// A directory, locked for as long as this value lives or until its store is closed.
+#[derive(Debug)]
+pub struct LocalDisk {
+    log: PathBuf,
+    derived: PathBuf,
+    locks: [fs::File; 2],
+}
+
+impl LocalDisk {
+    /// Creates `root` if need be, locks it and checks its format version.
+    pub fn open(root: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with_log(&root, root.as_ref().join("commitlog"))
+    }
+
+    /// The same, with the log in a directory of its own, such as one on another device.
+    pub fn open_with_log(root: impl AsRef<Path>, log: impl Into<PathBuf>) -> Result<Self> {
+        let (root, log) = (root.as_ref(), log.into());
+        let derived = root.join("derived");
+        let lock = |directory: &Path| {
+            create_durably(directory).map_err(|cause| Error::io("create", directory, cause))?;
+            let file = fs::File::open(directory).map_err(|e| Error::io("open", directory, e))?;
+            match file.try_lock() {
+                Ok(()) => Ok(file),
+                Err(TryLockError::WouldBlock) => Err(Error::Locked(root.to_owned())),
+                Err(TryLockError::Error(cause)) => Err(Error::io("lock", directory, cause)),
+            }
+        };
+        refuse_apache_store(&log)?;
+        let locks = [lock(&log)?, lock(&derived)?];
+        check_format(root)?;
+        let disk = Self { log, derived, locks };
+        for draft in [Folder::Log, Folder::Derived].map(FileName::Draft) {
+            // Found now, and not by the first send.
+            let probe = disk.open(draft, Access::Create).and_then(|_| disk.remove(draft));
+            probe.map_err(|cause| Error::io("write to", disk.directory(draft.folder()), cause))?;
+        }
+        Ok(disk)
+    }
+
+    fn directory(&self, folder: Folder) -> &Path {
+        match folder {
+            Folder::Log => &self.log,
+            Folder::Derived => &self.derived,
+        }
+    }
+}
+
+/// Like `create_dir_all`, but a power cut cannot take the directory, and the log with it.
+fn create_durably(directory: &Path) -> io::Result<()> {
+    let directory = std::path::absolute(directory)?;
+    let new: Vec<_> = directory.ancestors().take_while(|path| !path.exists()).collect();
+    fs::create_dir_all(&directory)?;
+    new.iter().filter_map(|path| path.parent()).try_for_each(|at| fs::File::open(at)?.sync_all())
+}
+
+fn refuse_apache_store(log: &Path) -> Result<()> {
+    let is_theirs = |name: &str| name.len() == 20 && name.bytes().all(|byte| byte.is_ascii_digit());
+    let mut entries = fs::read_dir(log).into_iter().flatten().flatten();
+    if entries.any(|entry| entry.file_name().to_str().is_some_and(is_theirs)) {
+        let reason = "it holds a store of Apache RocketMQ, whose format is not ours".into();
+        return Err(Error::Foreign { path: log.to_owned(), reason });
+    }
+    Ok(())
+}
+
+/// Segments carry the version too, so a lost or empty file can simply be written again.
+fn check_format(root: &Path) -> Result<()> {
+    let path = root.join("format");
+    let mut found = String::new();
+    let mut options = OpenOptions::new();
+    let file = options.read(true).append(true).create(true).open(&path);
+    let file =
+        file.and_then(|mut file| io::Read::read_to_string(&mut file, &mut found).map(|_| file));
+    let mut file = file.map_err(|cause| Error::io("open", &path, cause))?;
+    match found.trim() {
+        "" => writeln!(file, "{VERSION}").map_err(|cause| Error::io("write", &path, cause)),
+        version if version == VERSION.to_string() => Ok(()),
+        version => {
+            let reason = format!("the format version is {version:?}; this release reads {VERSION}");
+            Err(Error::Foreign { path, reason })
+        }
+    }
+}
+
+impl Disk for LocalDisk {
+    fn path(&self, name: FileName) -> PathBuf {
+        self.directory(name.folder()).join(name.to_string())
+    }
+
+    fn segments(&self) -> io::Result<Vec<u64>> {
+        let base = |name: &str| name.strip_suffix(".log").filter(|n| n.len() == 20)?.parse().ok();
+        let names = fs::read_dir(&self.log)?.map(|entry| Ok(entry?.file_name()));
+        let names = names.collect::<io::Result<Vec<_>>>()?;
+        Ok(names.iter().filter_map(|name| base(name.to_str()?)).collect())
+    }
+
+    fn open(&self, name: FileName, access: Access) -> io::Result<Box<dyn File>> {
+        let create = access == Access::Create;
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(create).truncate(create);
+        let file = options.open(self.path(name))?;
+        hints::advise(&file, access);
+        Ok(Box::new(LocalFile(file)))
+    }
+
+    fn rename_draft(&self, name: FileName) -> io::Result<()> {
+        fs::rename(self.path(FileName::Draft(name.folder())), self.path(name))
+    }
+
+    fn remove(&self, name: FileName) -> io::Result<()> {
+        fs::remove_file(self.path(name))
+    }
+
+    fn sync_folder(&self, folder: Folder) -> io::Result<()> {
+        fs::File::open(self.directory(folder))?.sync_all()
+    }
+
+    fn release(&self) {
+        for lock in &self.locks {
+            // If this fails, closing the file will unlock it.
+            let _ = lock.unlock();
+        }
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Debug)]
+struct LocalFile(fs::File);
+
+impl File for LocalFile {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.0.read_at(&mut buffer[filled..], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            }
+            // A direct read that stopped inside a block met the end, and cannot go on from there.
+            if filled % BLOCK != 0 && offset + filled as u64 >= self.length()? {
+                break;
+            }
+        }
+        Ok(filled)
+    }
+
+    fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> bool {
+        hints::read_cached(&self.0, buffer, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.0.write_all_at(bytes, offset)
+    }
+
+    fn reserve(&self, offset: u64, length: u64) {
+        hints::reserve(&self.0, offset, length);
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.0.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+}
+
+/// Calls that only make things faster, so that a file system may refuse any of them.
+#[cfg(target_os = "linux")]
+mod hints {
+    use std::fs::File;
+    use std::io::IoSliceMut;
+
+    use rustix::fs::{Advice, FallocateFlags, OFlags};
+    use rustix::io::ReadWriteFlags;
+
+    use super::Access;
+
+    pub fn advise(file: &File, access: Access) {
+        let _ = match access {
+            Access::Direct => rustix::fs::fcntl_setfl(file, OFlags::DIRECT),
+            Access::Scattered => rustix::fs::fadvise(file, 0, None, Advice::Random),
+            Access::Create | Access::Buffered => Ok(()),
+        };
+    }
+
+    pub fn read_cached(file: &File, buffer: &mut [u8], offset: u64) -> bool {
+        let wanted = buffer.len();
+        let slices = &mut [IoSliceMut::new(buffer)];
+        rustix::io::preadv2(file, slices, offset, ReadWriteFlags::NOWAIT) == Ok(wanted)
+    }
+
+    pub fn reserve(file: &File, offset: u64, length: u64) {
+        let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), offset, length);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod hints {
+    use std::fs::File;
+
+    pub fn advise(_: &File, _: super::Access) {}
+
+    pub fn read_cached(_: &File, _: &mut [u8], _: u64) -> bool {
+        false
+    }
+
+    pub fn reserve(_: &File, _: u64, _: u64) {}
+}

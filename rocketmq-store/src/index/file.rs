@@ -1,0 +1,207 @@
+//! The index of a sealed segment: checksummed pages of sorted rows, then pages that list the first
+//! row of each of those, and so on up to a root, which is the last page.
+//!
+//! The file is never synced. Whatever a crash does to it fails a checksum, and it is made again.
+
+use bytes::{Buf, BufMut};
+
+use super::memory::MemoryIndex;
+use super::{Location, Query, Row};
+use crate::buffer::BLOCK;
+use crate::disk::{Access, FileName};
+use crate::error::{Error, Result};
+use crate::files::{Files, Handle, Wait};
+use crate::format::Salt;
+
+/// A key (8 bytes), order (8), position (8), size (4) and tag (4). Above the leaves, the tag is
+/// the number of a page. A page's header takes the room of one row.
+const ROW: usize = 32;
+const ROWS_PER_PAGE: usize = BLOCK / ROW - 1;
+const WRITE_BYTES: usize = 64 * BLOCK;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IndexFile<'a> {
+    pub files: &'a Files,
+    pub salt: Salt,
+    pub segment: u64,
+}
+
+struct Page([u8; BLOCK]);
+
+impl Page {
+    fn level(&self) -> u8 {
+        self.0[4]
+    }
+
+    fn is_root(&self) -> bool {
+        self.0[5] != 0
+    }
+
+    fn rows(&self) -> &[[u8; ROW]] {
+        &self.0.as_chunks().0[1..][..usize::from(self.0[6])]
+    }
+}
+
+fn decode(bytes: &[u8; ROW]) -> (u64, Row) {
+    let bytes = &mut &bytes[..];
+    let (key, order) = (bytes.get_u64_le(), bytes.get_u64_le());
+    let at = Location { position: bytes.get_u64_le(), size: bytes.get_u32_le() };
+    (key, Row { order, at, tag: bytes.get_u32_le() })
+}
+
+impl IndexFile<'_> {
+    fn name(&self) -> FileName {
+        FileName::Index(self.segment)
+    }
+
+    fn page_salt(&self) -> Salt {
+        Salt(self.salt.0 ^ self.segment)
+    }
+
+    /// The caller holds [`Files::deriving`].
+    pub fn write(&self, index: &MemoryIndex) -> Result<()> {
+        self.files.replace(self.name(), |draft| {
+            let mut pages = Pages { draft, salt: self.page_salt(), bytes: Vec::new(), count: 0 };
+            let (mut firsts, mut level) = (pages.level(0, index.sorted())?, 0);
+            while firsts.len() > 1 {
+                level += 1;
+                firsts = pages.level(level, firsts.into_iter())?;
+            }
+            pages.flush()
+        })
+    }
+
+    pub fn query(&self, Query { key, from, limit }: Query, wait: Wait) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.walk((key, from), wait, |found, row| {
+            rows.extend((found == key).then_some(row));
+            found == key && rows.len() < limit
+        })?;
+        Ok(rows)
+    }
+
+    /// Visits the rows from this key, order and position on, for as long as `visit` wants more.
+    pub fn walk(
+        &self,
+        start: (u64, (u64, u64)),
+        wait: Wait,
+        mut visit: impl FnMut(u64, Row) -> bool,
+    ) -> Result<()> {
+        let file = self.files.shared(self.name(), Access::Buffered, wait)?;
+        let mut page = Page([0; BLOCK]);
+        let rows_before = |page: &Page| {
+            page.rows().partition_point(|bytes| {
+                let (key, row) = decode(bytes);
+                (key, (row.order, row.at.position)) < start
+            })
+        };
+        let mut number = (file.length()? / BLOCK as u64).saturating_sub(1);
+        self.read(&file, number, &mut page, wait)?;
+        if !page.is_root() {
+            return Err(self.damage(number));
+        }
+        while page.level() > 0 {
+            number = decode(&page.rows()[rows_before(&page).saturating_sub(1)]).1.tag.into();
+            self.read(&file, number, &mut page, wait)?;
+        }
+        while page.level() == 0 {
+            let mut rows = page.rows()[rows_before(&page)..].iter().map(decode);
+            if !rows.all(|(key, row)| visit(key, row)) || page.is_root() {
+                break;
+            }
+            number += 1;
+            self.read(&file, number, &mut page, wait)?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, file: &Handle, number: u64, page: &mut Page, wait: Wait) -> Result<()> {
+        file.read(&mut page.0, number * BLOCK as u64, wait)?;
+        if self.page_salt().verifies(number, &page.0) { Ok(()) } else { Err(self.damage(number)) }
+    }
+
+    fn damage(&self, page: u64) -> Error {
+        let (path, byte) = (self.files.disk.path(self.name()), page * BLOCK as u64);
+        Error::Damaged { path, position: self.segment, byte, what: "an index page is not sound" }
+    }
+}
+
+struct Pages<'a> {
+    draft: &'a Handle,
+    salt: Salt,
+    bytes: Vec<u8>,
+    count: u32,
+}
+
+impl Pages<'_> {
+    /// Writes one level of the tree, and returns the rows of the level above it.
+    fn level(
+        &mut self,
+        level: u8,
+        rows: impl Iterator<Item = (u64, Row)>,
+    ) -> Result<Vec<(u64, Row)>> {
+        let (mut rows, mut firsts) = (rows.peekable(), Vec::new());
+        while firsts.is_empty() || rows.peek().is_some() {
+            let (key, first) = rows.peek().copied().unwrap_or_default();
+            firsts.push((key, Row { tag: self.count, ..first }));
+            let mut page = [0; BLOCK];
+            let (mut free, mut count) = (&mut page[ROW..], 0);
+            for (key, row) in rows.by_ref().take(ROWS_PER_PAGE) {
+                [key, row.order, row.at.position].into_iter().for_each(|n| free.put_u64_le(n));
+                [row.at.size, row.tag].into_iter().for_each(|n| free.put_u32_le(n));
+                count += 1;
+            }
+            let is_root = firsts.len() == 1 && rows.peek().is_none();
+            page[4..7].copy_from_slice(&[level, is_root.into(), count]);
+            self.salt.sign(self.count.into(), &mut page);
+            self.bytes.extend_from_slice(&page);
+            self.count += 1;
+            if self.bytes.len() >= WRITE_BYTES {
+                self.flush()?;
+            }
+        }
+        Ok(firsts)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let end = u64::from(self.count) * BLOCK as u64;
+        self.draft.write(&self.bytes, end - self.bytes.len() as u64)?;
+        self.bytes.clear();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{Key, Label, MemoryDisk, QueueId};
+
+    #[test]
+    fn a_file_answers_as_the_memory_it_was_written_from() {
+        for entries in [0, 1, 42, 43, 6_000] {
+            let (mut rng, mut index) = (fastrand::Rng::with_seed(entries), MemoryIndex::default());
+            let mut labels = vec![Label::queue(QueueId(9), 0, 0)];
+            for n in 0..entries {
+                let new = [
+                    Label::queue(QueueId(n % 3), 10 + n / 3, rng.u32(..)),
+                    Label::timer(rng.u64(..50), 1),
+                    Label::key(Key::new(0, &[rng.u8(..)])),
+                ];
+                new.iter()
+                    .for_each(|&label| index.insert(label, Location { position: n, size: 7 }));
+                labels.extend(new);
+            }
+            let files = Files::new(Arc::new(MemoryDisk::default()));
+            let file = IndexFile { files: &files, salt: Salt(1), segment: 0 };
+            file.write(&index).unwrap();
+            for _ in 0..300 {
+                let label = labels[rng.usize(..labels.len())];
+                let query =
+                    Query { key: label.key, from: (label.order, 0), limit: rng.usize(1..300) };
+                assert_eq!(file.query(query, Wait::AsNeeded).unwrap(), index.query(query));
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Records that wait for their turn. A pending timer is a row in its segment's index and takes no
+//! memory of its own; each segment's rows are sorted, so the next ones are found by merging.
+//!
+//! One caller at a time may hold timers: it [lists](Reader::timers) some, acts on the first few,
+//! and [takes](Log::take_timers) those under the same lock.
+
+use std::collections::BTreeMap;
+
+use crate::catalog::{Note, ShelfId};
+use crate::error::Result;
+use crate::index::{Query, Row};
+use crate::log::Log;
+use crate::reader::Reader;
+
+/// A record that was appended with a [timer label](crate::Label::timer) and not yet taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timer {
+    /// Its order, place and tag.
+    pub row: Row,
+    shelf: ShelfId,
+}
+
+impl Reader {
+    /// The first `limit` pending timers whose order is at most `until`, among those that lie
+    /// before the position `before`.
+    pub async fn timers(&self, until: u64, before: u64, limit: usize) -> Result<Vec<Timer>> {
+        self.run(move |core, wait| {
+            let shelves: Vec<_> = {
+                let log = &mut *core.log.lock();
+                if let Some(open) = log.open.as_mut().filter(|open| open.base < before) {
+                    open.timers_seen = open.timers_seen.max(Some(until));
+                }
+                let shelves = log.catalog.shelves.iter().filter(|(id, _)| id.segment < before);
+                let due = shelves.filter(|(_, shelf)| shelf.pending > 0 && shelf.earliest <= until);
+                due.map(|(id, shelf)| (*id, *shelf)).collect()
+            };
+            let mut timers = Vec::new();
+            for (id, seen) in shelves {
+                let rows =
+                    core.query(id.segment, Query { key: id.key, from: seen.cursor, limit }, wait)?;
+                let log = &mut *core.log.lock();
+                let shelf = log.catalog.shelves.get_mut(&id);
+                // Unless one was added meanwhile, we now know when the shelf is next needed.
+                if let Some((shelf, first)) =
+                    shelf.filter(|s| s.pending == seen.pending).zip(rows.first())
+                {
+                    shelf.earliest = first.order;
+                }
+                let due = rows.into_iter().take_while(|row| row.order <= until);
+                timers.extend(due.map(|row| Timer { row, shelf: id }));
+            }
+            timers.sort();
+            timers.truncate(limit);
+            Ok(timers)
+        })
+        .await
+    }
+}
+
+impl Log {
+    /// Marks as done the first few of what [`Reader::timers`] returned.
+    pub fn take_timers(&mut self, timers: &[Timer]) {
+        let mut taken = BTreeMap::<ShelfId, ((u64, u64), u64)>::new();
+        for Timer { row, shelf } in timers {
+            let (cursor, count) = taken.entry(*shelf).or_default();
+            (*cursor, *count) = ((row.order, row.at.position + 1), *count + 1);
+        }
+        for (shelf, (cursor, count)) in taken {
+            self.note(&Note::TimersTaken { shelf, cursor, count });
+        }
+    }
+
+    /// No pending timer has a lower order than this. Listing timers makes it more exact.
+    pub fn earliest_timer(&self) -> Option<u64> {
+        let shelves = self.catalog.shelves.values();
+        shelves.filter(|shelf| shelf.pending > 0).map(|shelf| shelf.earliest).min()
+    }
+
+    /// How many timers are pending.
+    pub fn pending_timers(&self) -> u64 {
+        self.catalog.shelves.values().map(|shelf| shelf.pending).sum()
+    }
+}

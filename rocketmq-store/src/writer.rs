@@ -1,0 +1,275 @@
+//! Group commit. Whatever is appended while one frame is being written becomes the next frame, so
+//! groups grow with the load and no timer is needed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rocketmq_common::{Clock, Timestamp};
+use tokio::sync::Notify;
+
+use crate::buffer::{BLOCK, Buffer};
+use crate::checkpoint;
+use crate::disk::{Access, FileName};
+use crate::error::{Error, Result};
+use crate::files::Handle;
+use crate::format::{frame, segment};
+use crate::index::file::IndexFile;
+use crate::log::Work;
+use crate::options::Flush;
+use crate::store::{Core, Locked, State};
+
+/// A sync that changes no metadata takes half the time, so small frames are written over zeros
+/// that were written ahead. For frames past this size, writing twice costs more than it saves.
+const SMALL_FRAME: usize = 32 << 10;
+const MOST_ZEROS: u64 = 1 << 20;
+const MOST_RESERVED: u64 = 32 << 20;
+/// A buffer that a burst has grown past this is not kept.
+const KEPT_BUFFER: usize = 10 << 20;
+/// A checkpoint waits until the log has grown by this many times the size of the last.
+const CHECKPOINT_SPACING: u64 = 8;
+
+#[derive(Debug)]
+pub(crate) struct Writer<S> {
+    core: Arc<Core>,
+    state: Mutex<S>,
+    flush: Flush,
+    clock: Clock,
+    output: Mutex<Output>,
+    /// Everything before this position is synced.
+    synced: AtomicU64,
+    /// The file that has been written up to this position since its last sync.
+    unsynced: Mutex<Option<(Handle, u64)>>,
+    sealed: Mutex<VecDeque<Sealed>>,
+}
+
+#[derive(Debug, Default)]
+struct Output {
+    file: Option<Handle>,
+    /// How much of the file has its room, by zeros or by reservation.
+    prepared: u64,
+    buffer: Buffer,
+    /// The position from which the next checkpoint is worth its cost.
+    checkpoint_from: u64,
+    closing: bool,
+}
+
+/// A segment that is complete and synced, and waits for its derived files.
+#[derive(Debug)]
+struct Sealed {
+    base: u64,
+    checkpoint: Option<Vec<u8>>,
+}
+
+impl<S: State> Writer<S> {
+    pub fn start(
+        core: Arc<Core>,
+        state: S,
+        flush: Flush,
+        clock: Clock,
+        wake: Arc<Notify>,
+    ) -> Arc<Self> {
+        let writer = Arc::new(Self {
+            synced: core.progress.stored().into(),
+            core,
+            state: state.into(),
+            flush,
+            clock,
+            output: Mutex::default(),
+            unsynced: Mutex::default(),
+            sealed: Mutex::default(),
+        });
+        tokio::spawn(writer.clone().write_when_woken(wake));
+        if let Flush::Async { interval } = flush {
+            tokio::spawn(writer.clone().sync_after_writes(interval));
+        }
+        writer
+    }
+
+    pub fn lock(&self) -> Locked<'_, S> {
+        let state = self.state.lock();
+        Locked { state, log: self.core.log.lock() }
+    }
+
+    /// Being a task, this runs only when the appender yields, so a first group is a whole read.
+    async fn write_when_woken(self: Arc<Self>, wake: Arc<Notify>) {
+        loop {
+            tokio::select! {
+                biased;
+                _ = self.core.progress.wait(u64::MAX) => return,
+                () = wake.notified() => {}
+            }
+            let writer = self.clone();
+            if self.core.files.spawn(move || writer.write_all()).await.is_err() {
+                return self.core.stop(Error::Closed);
+            }
+        }
+    }
+
+    async fn sync_after_writes(self: Arc<Self>, interval: Duration) {
+        let progress = &self.core.progress;
+        while progress.wait(self.synced.load(Ordering::Acquire) + 1).await.is_ok() {
+            tokio::select! {
+                _ = progress.wait(u64::MAX) => return,
+                () = self.clock.sleep_until(self.clock.now() + interval) => {}
+            }
+            let writer = self.clone();
+            if self.core.files.spawn(move || writer.sync()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Ends writing if `result` is an error. There is no retry: after a failed sync Linux may mark
+    /// the pages clean, and a second one would confirm data that never reached the disk.
+    fn or_stop<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| {
+            if self.core.progress.ended().is_none() {
+                tracing::error!(%error, "the log takes no more writes");
+            }
+            self.core.stop(error.clone());
+        })
+    }
+
+    /// Syncs what has been written.
+    pub fn sync(&self) -> Result<()> {
+        let unsynced = self.unsynced.lock().clone();
+        if let Some((file, end)) =
+            unsynced.filter(|(_, end)| *end > self.synced.load(Ordering::Acquire))
+        {
+            self.or_stop(file.sync())?;
+            self.core.check_running()?;
+            self.synced.fetch_max(end, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    fn write_all(self: &Arc<Self>) -> Result<()> {
+        let output = &mut *self.output.lock();
+        while self.or_stop(self.step(output))? {}
+        Ok(())
+    }
+
+    /// Writes one frame, and says whether there was anything to do.
+    fn step(self: &Arc<Self>, output: &mut Output) -> Result<bool> {
+        self.core.check_running()?;
+        let now = self.clock.now();
+        let mut locked = self.lock();
+        let Some(work) = locked.log.take_work(&mut output.buffer, now) else { return Ok(false) };
+        let end = work.position + output.buffer.len() as u64;
+        let checkpoint = (work.seals && (output.closing || end >= output.checkpoint_from))
+            .then(|| checkpoint::encode(self.core.salt, &locked.log.catalog, &*locked.state));
+        drop(locked);
+
+        if work.filled > 0 {
+            self.write_frame(output, &work, now)?;
+        }
+        if let Some(file) = output.file.take_if(|_| work.seals) {
+            file.truncate(end - work.base)?;
+            file.sync()?;
+            self.synced.fetch_max(end, Ordering::Release);
+            self.unsynced.lock().take();
+            if let Some(bytes) = &checkpoint {
+                output.checkpoint_from = end + CHECKPOINT_SPACING * bytes.len() as u64;
+            }
+            self.sealed.lock().push_back(Sealed { base: work.base, checkpoint });
+            let writer = self.clone();
+            drop(self.core.files.spawn(move || writer.derive()));
+        }
+        Ok(true)
+    }
+
+    fn write_frame(&self, output: &mut Output, work: &Work, now: Timestamp) -> Result<()> {
+        let Core { files, salt, cache, progress, .. } = &*self.core;
+        let file = match &output.file {
+            Some(file) => file,
+            None => {
+                let Work { base, previous_end, .. } = *work;
+                segment::Header { salt: *salt, base, previous_end }.create(files)?;
+                let access =
+                    if self.flush == Flush::Sync { Access::Direct } else { Access::Buffered };
+                output.prepared = segment::HEADER;
+                output.file.insert(files.open(FileName::Segment(base), access)?)
+            }
+        };
+        let (buffer, offset) = (&mut output.buffer, work.position - work.base);
+        let length = buffer.len();
+        let header = frame::Header {
+            position: work.position,
+            filled: work.filled as u64,
+            length: length as u64,
+            synced: self.synced.load(Ordering::Acquire),
+            written_at: now,
+        };
+        header.seal(*salt, buffer.as_mut_slice());
+
+        // Room is prepared in step with what the segment holds, so that a small store stays small.
+        let reach = offset + header.length;
+        if self.flush == Flush::Sync && reach > output.prepared {
+            let ahead = reach.min(if length < SMALL_FRAME { MOST_ZEROS } else { MOST_RESERVED });
+            output.prepared = reach + ahead.next_multiple_of(BLOCK as u64);
+            match length < SMALL_FRAME {
+                true => buffer.resize((output.prepared - offset) as usize, 0),
+                false => file.file.reserve(offset, output.prepared - offset),
+            }
+        }
+        file.write(buffer.aligned(), offset)?;
+        let end = work.position + header.length;
+        if self.flush == Flush::Sync {
+            file.sync()?;
+            self.synced.fetch_max(end, Ordering::Release);
+        } else {
+            *self.unsynced.lock() = Some((file.clone(), end));
+        }
+        let follows_header = offset == segment::HEADER;
+        cache.append(work.position, &buffer.as_slice()[..length], follows_header);
+        progress.advance(end);
+
+        buffer.resize(0, 0);
+        if buffer.capacity() > KEPT_BUFFER {
+            *buffer = Buffer::default();
+        }
+        Ok(())
+    }
+
+    /// Writes the derived files of sealed segments. After a failure an index stays in memory, and
+    /// the next seal tries again.
+    fn derive(&self) -> Result<()> {
+        let Core { files, salt, log, .. } = &*self.core;
+        let _deriving = files.deriving.lock();
+        self.core.check_running()?;
+        while let Some(sealed) = { self.sealed.lock().pop_front() } {
+            let unfiled = log.lock().unfiled.iter().find(|(base, _)| *base == sealed.base).cloned();
+            let file = IndexFile { files, salt: *salt, segment: sealed.base };
+            if let Err(error) = unfiled.map_or(Ok(()), |(_, index)| file.write(&index)) {
+                tracing::warn!(%error, "an index stays in memory for now");
+                self.sealed.lock().push_front(Sealed { checkpoint: None, ..sealed });
+                break;
+            }
+            log.lock().unfiled.retain(|(base, _)| *base != sealed.base);
+            if let Some(Err(error)) =
+                sealed.checkpoint.map(|bytes| checkpoint::write(files, &bytes))
+            {
+                tracing::warn!(%error, "the next start will replay more of the log");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn close(self: &Arc<Self>) -> Result<()> {
+        self.output.lock().closing = true;
+        {
+            let mut log = self.core.log.lock();
+            log.refusal.get_or_insert(Error::Closed);
+            log.request_seal();
+        }
+        let closed = self.write_all().and_then(|()| self.derive());
+        self.core.stop(Error::Closed);
+        // Whoever still writes a derived file finishes before the directory is let go.
+        let _deriving = self.core.files.deriving.lock();
+        self.core.files.release();
+        closed.or_else(|error| if matches!(error, Error::Closed) { Ok(()) } else { Err(error) })
+    }
+}
