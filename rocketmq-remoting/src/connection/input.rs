@@ -1,0 +1,60 @@
+//! The read buffer, which grows with what arrives and never with what a frame declares.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::BytesMut;
+use tokio::io::AsyncRead;
+
+use crate::{Frame, FrameError, codec};
+
+const MIN_READ_BYTES: usize = 2 << 10;
+/// Enough to spread a system call over 200 small sends, and still within a core's cache.
+const MAX_READ_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub(super) struct Input {
+    buffer: BytesMut,
+    /// Twice the longest recent read.
+    wanted: usize,
+}
+
+impl Input {
+    /// Reads once. Returns 0 at the end of the stream.
+    pub fn poll_fill(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+        context: &mut Context<'_>,
+    ) -> Poll<io::Result<usize>> {
+        let wanted = self.wanted.clamp(MIN_READ_BYTES, MAX_READ_BYTES);
+        if !self.buffer.try_reclaim(wanted) && self.spare() < wanted / 2 {
+            // Not `reserve`, which would size the new buffer after a long frame that is gone.
+            let mut larger = BytesMut::with_capacity(2 * self.buffer.len() + wanted);
+            larger.extend_from_slice(&self.buffer);
+            self.buffer = larger;
+        }
+        let read =
+            ready!(tokio_util::io::poll_read_buf(Pin::new(stream), context, &mut self.buffer))?;
+        self.wanted = self.wanted.max(2 * read);
+        Poll::Ready(Ok(read))
+    }
+
+    pub fn next_frame(&mut self, frame: &mut Frame) -> Result<bool, FrameError> {
+        codec::decode(&mut self.buffer, frame)
+    }
+
+    pub fn discard(&mut self) {
+        self.buffer.clear();
+    }
+
+    pub fn shrink(&mut self) {
+        if self.buffer.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    fn spare(&self) -> usize {
+        self.buffer.capacity() - self.buffer.len()
+    }
+}

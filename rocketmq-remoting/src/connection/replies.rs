@@ -1,0 +1,186 @@
+//! What a connection owes its peer: replies that are ready, held for the gate, or still futures.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::ByteQueue;
+use crate::codec::{self, Head};
+use crate::frame::REPLY_FLAG;
+use crate::{BoxFuture, Encoding, Frame, Reply, ResponseCode, WriteFields};
+
+/// Unwritten replies past which a connection takes no more requests. One reply may overshoot it.
+const MAX_READY_BYTES: usize = 256 << 10;
+
+/// Held replies past which a connection takes no more requests: those of about 16,000 sends.
+const MAX_HELD_BYTES: usize = 4 << 20;
+
+/// Futures past which a request is answered busy. A proxy parks all its clients' polls on one
+/// connection, and ceasing to read would cut off their acks.
+const MAX_WAITING: usize = 16_384;
+
+/// Clients after this version (5.3.1) understand [`ResponseCode::GO_AWAY`].
+const LAST_VERSION_WITHOUT_GO_AWAY: i32 = 475;
+
+/// What a reply needs to know of its request.
+#[derive(Clone, Copy)]
+pub(crate) struct ReplyTo {
+    opaque: i32,
+    encoding: Encoding,
+    is_one_way: bool,
+    knows_go_away: bool,
+}
+
+impl From<&Frame> for ReplyTo {
+    fn from(request: &Frame) -> Self {
+        Self {
+            opaque: request.opaque,
+            encoding: request.encoding,
+            is_one_way: request.is_one_way(),
+            knows_go_away: request.version > LAST_VERSION_WITHOUT_GO_AWAY,
+        }
+    }
+}
+
+/// A reply that is still a future.
+pub(crate) struct Waiting {
+    pub to: ReplyTo,
+    pub is_long_poll: bool,
+    pub future: BoxFuture<Reply>,
+}
+
+impl Future for Waiting {
+    type Output = (ReplyTo, Reply);
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.future.as_mut().poll(context).map(|reply| (self.to, reply))
+    }
+}
+
+struct Held {
+    to: ReplyTo,
+    mark: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Replies {
+    pub(super) ready: ByteQueue,
+    held: VecDeque<Held>,
+    /// The frames of `held`, end to end.
+    held_frames: ByteQueue,
+    waiting: FuturesUnordered<Waiting>,
+}
+
+impl Replies {
+    pub fn push(&mut self, to: ReplyTo, reply: &Reply) {
+        self.push_with(to, reply, &reply.fields);
+    }
+
+    pub fn push_with(&mut self, to: ReplyTo, reply: &Reply, fields: &impl WriteFields) {
+        if to.is_one_way {
+            return;
+        }
+        let ReplyTo { encoding, opaque, .. } = to;
+        let head =
+            Head { encoding, code: reply.code.0, opaque, flag: REPLY_FLAG, remark: &reply.remark };
+        let out = if reply.mark == 0 { self.ready.back() } else { self.held_frames.back() };
+        let start = out.len();
+        match codec::encode(out, head, fields, &reply.body) {
+            Ok(()) if reply.mark == 0 => {}
+            Ok(()) => self.held.push_back(Held { to, mark: reply.mark, bytes: out.len() - start }),
+            Err(error) => {
+                let remark = format!("the reply cannot be sent: {error}");
+                self.push(to, &Reply::new(ResponseCode::SYSTEM_ERROR, remark));
+            }
+        }
+    }
+
+    /// Tells the client to take its request elsewhere.
+    pub fn turn_away(&mut self, to: ReplyTo) {
+        let code = if to.knows_go_away {
+            ResponseCode::GO_AWAY
+        } else {
+            ResponseCode::SERVICE_NOT_AVAILABLE
+        };
+        self.push(to, &Reply::new(code, "the server is shutting down"));
+    }
+
+    /// The mark that the oldest held reply waits for.
+    pub fn next_mark(&self) -> Option<u64> {
+        self.held.front().map(|held| held.mark)
+    }
+
+    /// Makes ready the replies held for `position` or less.
+    pub fn release(&mut self, position: u64) {
+        let mut bytes = 0;
+        while let Some(held) = self.held.pop_front_if(|held| held.mark <= position) {
+            bytes += held.bytes;
+        }
+        self.ready.back().extend_from_slice(&self.held_frames.front()[..bytes]);
+        self.held_frames.advance(bytes);
+    }
+
+    /// Sends `error` in place of the replies held for `position` or less.
+    pub fn replace_held(&mut self, position: u64, error: Reply) {
+        let error = error.after(0);
+        while let Some(held) = self.held.pop_front_if(|held| held.mark <= position) {
+            self.held_frames.advance(held.bytes);
+            self.push(held.to, &error);
+        }
+    }
+
+    pub fn refuse_to_wait(&self) -> Option<Reply> {
+        (self.waiting.len() >= MAX_WAITING).then(|| {
+            let remark =
+                format!("[OVERLOAD] {MAX_WAITING} requests already wait on this connection");
+            Reply::new(ResponseCode::SYSTEM_BUSY, remark)
+        })
+    }
+
+    pub fn wait(&mut self, waiting: Waiting) {
+        self.waiting.push(waiting);
+    }
+
+    /// Encodes the futures that are done, while there is room. Returns whether there were any.
+    pub fn poll_waiting(&mut self, context: &mut Context<'_>) -> bool {
+        let mut progressed = false;
+        while !self.waiting.is_empty()
+            && self.has_room()
+            && let Poll::Ready(Some((to, reply))) = self.waiting.poll_next_unpin(context)
+        {
+            self.push(to, &reply);
+            progressed = true;
+        }
+        progressed
+    }
+
+    /// Drops the futures that `which` picks, and turns their requests away.
+    pub fn interrupt(&mut self, which: impl Fn(&Waiting) -> bool) {
+        for waiting in std::mem::take(&mut self.waiting) {
+            if which(&waiting) { self.turn_away(waiting.to) } else { self.wait(waiting) }
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.ready.len() < MAX_READY_BYTES && self.held_frames.len() < MAX_HELD_BYTES
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.held_frames.len() >= MAX_HELD_BYTES / 2
+    }
+
+    /// Whether some request still waits for this end, rather than for the peer to read.
+    pub fn is_working(&self) -> bool {
+        !self.held.is_empty() || !self.waiting.is_empty()
+    }
+
+    pub fn shrink(&mut self) {
+        self.ready.shrink();
+        self.held_frames.shrink();
+        self.held.shrink_to_fit();
+    }
+}

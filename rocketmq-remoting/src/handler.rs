@@ -1,0 +1,125 @@
+//! How requests are answered.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::connection::{Replies, ReplyTo, Waiting};
+use crate::{Frame, Reply, WriteFields};
+
+/// A boxed future that owns what it uses.
+pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// Answers the requests of one connection, and is dropped when that connection ends.
+///
+/// It runs in the connection's task, so it must not block.
+pub trait Handler: Send + 'static {
+    /// Answers one request. The answer to a one-way request is discarded.
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered;
+
+    /// Called after the last request of each read: the moment to start work that pays to batch.
+    fn flush(&mut self) {}
+
+    /// Waits for a position that only grows, such as a log's durable end, to reach `mark`, and
+    /// returns that position. An error is sent in place of the replies held for `mark`.
+    fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
+        Box::pin(std::future::ready(Ok(mark)))
+    }
+}
+
+impl Handler for Box<dyn Handler> {
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+        (**self).handle(request, responder)
+    }
+
+    fn flush(&mut self) {
+        (**self).flush();
+    }
+
+    fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
+        (**self).gate(mark)
+    }
+}
+
+/// The handler of a client that expects no requests from the server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoRequests;
+
+impl Handler for NoRequests {
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+        responder.send(Reply::not_supported(request))
+    }
+}
+
+/// Proof that a [`Responder`] was used, so that no request is forgotten.
+#[must_use]
+pub struct Answered {
+    /// What to wait for before the request is offered again.
+    pub(crate) stall: Option<BoxFuture<()>>,
+}
+
+const DONE: Answered = Answered { stall: None };
+
+/// Takes the one answer to a request.
+pub struct Responder<'a> {
+    pub(crate) to: ReplyTo,
+    pub(crate) replies: &'a mut Replies,
+    pub(crate) waker: &'a std::task::Waker,
+}
+
+impl Responder<'_> {
+    /// Answers now, or once the gate opens if the reply has a [mark](Reply::after).
+    pub fn send(self, reply: impl Into<Reply>) -> Answered {
+        self.replies.push(self.to, &reply.into());
+        DONE
+    }
+
+    /// Answers with success and `header` once the gate reaches `mark`, at once if that is 0.
+    /// Unlike a [`Reply`] with fields, this allocates nothing.
+    pub fn succeed_after(self, mark: u64, header: &impl WriteFields) -> Answered {
+        self.replies.push_with(self.to, &Reply::ok().after(mark), header);
+        DONE
+    }
+
+    /// Answers with what `future` returns. It is polled at once and dropped if the connection
+    /// ends. A server that is stopping waits for it.
+    pub fn later<R: Into<Reply>>(
+        self,
+        future: impl Future<Output = R> + Send + 'static,
+    ) -> Answered {
+        self.wait(false, Box::pin(async { future.await.into() }))
+    }
+
+    /// As [`later`](Self::later), except that a server that is stopping drops `future` and tells
+    /// the client to ask again.
+    pub fn long_poll<R: Into<Reply>>(
+        self,
+        future: impl Future<Output = R> + Send + 'static,
+    ) -> Answered {
+        self.wait(true, Box::pin(async { future.await.into() }))
+    }
+
+    /// Pushes back on the client: reads nothing more, and offers the same request again when
+    /// `until` is done or a held reply is released.
+    pub fn stall(self, until: impl Future<Output = ()> + Send + 'static) -> Answered {
+        Answered { stall: Some(Box::pin(until)) }
+    }
+
+    /// Whether the held replies fill half their room. When they fill all of it the connection stops
+    /// reading, so a handler that must keep hearing heartbeats sheds other work from here on.
+    pub fn is_congested(&self) -> bool {
+        self.replies.is_congested()
+    }
+
+    fn wait(self, is_long_poll: bool, mut future: BoxFuture<Reply>) -> Answered {
+        if let Some(busy) = self.replies.refuse_to_wait() {
+            return self.send(busy);
+        }
+        match future.as_mut().poll(&mut Context::from_waker(self.waker)) {
+            Poll::Ready(reply) => self.send(reply),
+            Poll::Pending => {
+                self.replies.wait(Waiting { to: self.to, is_long_poll, future });
+                DONE
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Accepts connections and gives each a handler.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use crate::connection::drive;
+use crate::{Connection, Connector, Endpoints, Handler, Options, Stream};
+
+/// The pause after a failed accept, which most often means that no file descriptor is free.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// The room in each direction of an in-process connection.
+const PIPE_BYTES: usize = 256 << 10;
+
+/// Serves any number of listeners and streams. Dropping it starts a shutdown and does not wait.
+pub struct Server {
+    acceptor: Arc<Acceptor>,
+    _stop_on_drop: DropGuard,
+}
+
+struct Acceptor {
+    options: Options,
+    new_handler: Box<dyn Fn(Connection) -> Box<dyn Handler> + Send + Sync>,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Server {
+    /// A server that calls `new_handler` for each connection.
+    pub fn new<H: Handler>(
+        options: Options,
+        new_handler: impl Fn(Connection) -> H + Send + Sync + 'static,
+    ) -> Self {
+        let acceptor = Acceptor {
+            options,
+            new_handler: Box::new(move |connection| Box::new(new_handler(connection))),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        };
+        Self { _stop_on_drop: acceptor.stopping.clone().drop_guard(), acceptor: Arc::new(acceptor) }
+    }
+
+    /// Accepts from `listener` until shutdown, and returns its address.
+    pub fn listen(&self, listener: TcpListener) -> io::Result<SocketAddr> {
+        let address = listener.local_addr()?;
+        let accepting = Arc::clone(&self.acceptor).accept_from(listener);
+        self.acceptor
+            .tasks
+            .spawn(self.acceptor.stopping.clone().run_until_cancelled_owned(accepting));
+        Ok(address)
+    }
+
+    /// Serves a stream that was accepted elsewhere.
+    pub fn serve(&self, stream: impl Stream, endpoints: Endpoints) {
+        self.acceptor.serve(stream, endpoints);
+    }
+
+    /// A connector that reaches this server through memory, whatever address it is given.
+    pub fn in_process(&self) -> Arc<dyn Connector> {
+        self.acceptor.clone()
+    }
+
+    /// Stops accepting, answers or refuses every request in progress, and waits until all
+    /// connections have closed, which [`Options::drain_timeout`] bounds.
+    pub async fn shutdown(&self) {
+        self.acceptor.stopping.cancel();
+        self.acceptor.tasks.close();
+        self.acceptor.tasks.wait().await;
+    }
+}
+
+impl Acceptor {
+    async fn accept_from(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, peer)) => match Endpoints::prepare(&socket) {
+                    Ok(endpoints) => self.serve(socket, endpoints),
+                    Err(error) => tracing::debug!(%peer, %error, "connection lost"),
+                },
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+
+    fn serve(&self, stream: impl Stream, endpoints: Endpoints) {
+        let connection = Connection::new(endpoints, self.options, self.stopping.child_token());
+        let handler = (self.new_handler)(connection.clone());
+        self.tasks.spawn(drive(stream, connection, handler));
+    }
+}
+
+#[async_trait]
+impl Connector for Acceptor {
+    async fn connect(
+        &self,
+        _: &str,
+        options: Options,
+        handler: Box<dyn Handler>,
+    ) -> io::Result<Connection> {
+        if self.stopping.is_cancelled() {
+            return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the server has stopped"));
+        }
+        let (client_end, server_end) = tokio::io::duplex(PIPE_BYTES);
+        self.serve(server_end, Endpoints::IN_PROCESS);
+        Ok(Connection::open(client_end, Endpoints::IN_PROCESS, options, handler))
+    }
+}
