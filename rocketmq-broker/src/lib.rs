@@ -1,0 +1,3 @@
+//! A RocketMQ broker.
+
+pub mod clients;
