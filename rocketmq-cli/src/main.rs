@@ -1,5 +1,7 @@
 //! The `rocketmq` command. Each subcommand is a module with its `Args` and a `run` function.
 
+mod namesrv;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -14,14 +16,17 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
-
-fn main() -> ExitCode {
-    process::main("rocketmq", run())
+enum Command {
+    /// Run a name server alone, for a cluster of several brokers
+    Namesrv(namesrv::Args),
 }
 
-async fn run() -> Result<(), BoxError> {
-    match Cli::try_parse().map(|cli| cli.command) {
-        Err(usage) => usage.exit(),
+fn main() -> ExitCode {
+    process::main("rocketmq", run(Cli::parse().command))
+}
+
+async fn run(command: Command) -> Result<(), BoxError> {
+    match command {
+        Command::Namesrv(args) => namesrv::run(args).await,
     }
 }

@@ -1,12 +1,10 @@
 //! Ownership of tasks: each belongs to a named context, and none outlives its context's stop.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use tokio::{runtime::Handle, task::JoinHandle};
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// The runtime that a host lends to its services.
 #[derive(Clone, Debug)]
@@ -107,15 +105,34 @@ impl ChildServiceContext {
 
     /// Tells the tasks to finish, and waits for them. Giving up the wait aborts them.
     pub async fn stop(&self) {
-        let _abort = self.abort_on_drop();
+        let _abort = self.guard();
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }
 
-    /// A guard that aborts the tasks when it is dropped, for an owner that may never be stopped.
-    pub fn abort_on_drop(&self) -> [DropGuard; 2] {
-        [self.stopping.clone().drop_guard(), self.aborted.clone().drop_guard()]
+    /// A handle that aborts the tasks when it is dropped, for an owner that may never be stopped.
+    pub fn guard(&self) -> TaskGuard {
+        TaskGuard(self.clone())
+    }
+}
+
+/// A [`ChildServiceContext`] whose tasks are aborted when this is dropped.
+#[derive(Debug)]
+pub struct TaskGuard(ChildServiceContext);
+
+impl Deref for TaskGuard {
+    type Target = ChildServiceContext;
+
+    fn deref(&self) -> &ChildServiceContext {
+        &self.0
+    }
+}
+
+impl Drop for TaskGuard {
+    fn drop(&mut self) {
+        self.stopping.cancel();
+        self.aborted.cancel();
     }
 }
 

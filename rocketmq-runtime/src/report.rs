@@ -60,13 +60,18 @@ impl ShutdownReport {
         });
     }
 
-    /// Stops the tasks of `context`. Those still running at the deadline are aborted.
-    pub async fn stop_tasks(&mut self, context: &ChildServiceContext) {
+    /// The same, for a component that can be late but cannot fail.
+    pub async fn finish(&mut self, name: &str, stop: impl Future<Output = ()>) {
         let stop = async {
-            context.stop().await;
+            stop.await;
             Ok::<_, std::convert::Infallible>(())
         };
-        self.stop(context.name(), stop).await;
+        self.stop(name, stop).await;
+    }
+
+    /// Stops the tasks of `context`. Those still running at the deadline are aborted.
+    pub async fn stop_tasks(&mut self, context: &ChildServiceContext) {
+        self.finish(context.name(), context.stop()).await;
     }
 
     /// The components, in the order in which they were stopped.

@@ -2,5 +2,7 @@
 //!
 //! Nothing is built by default. Each part is a module here, behind the feature of the same name.
 
+#[cfg(feature = "namesrv")]
+pub use rocketmq_namesrv as namesrv;
 #[cfg(feature = "runtime")]
 pub use rocketmq_runtime as runtime;

@@ -86,6 +86,14 @@ bodies! {
     }
 }
 
+impl QueueData {
+    /// The queues of `topic` on the broker called `broker_name`.
+    pub fn of(broker_name: &str, topic: &TopicConfig) -> Self {
+        let TopicConfig { read_queues, write_queues, permission, sys_flag, .. } = *topic;
+        Self { broker_name: broker_name.into(), read_queues, write_queues, permission, sys_flag }
+    }
+}
+
 impl BrokerData {
     /// The master's address, if there is a master.
     pub fn master(&self) -> Option<&str> {

@@ -21,6 +21,8 @@ headers! {
         compressed: bool = "compressed",
         /// The body's CRC-32 with the top bit cleared, or 0 for no check.
         body_crc: i32 = "bodyCrc32",
+        /// Ours alone: the broker has no topics but these.
+        all_topics: bool = "allTopics",
     }
 
     /// Tells a replica where its master is.
@@ -74,5 +76,12 @@ headers! {
     WritePermReply {
         wiped: Option<i32> = "wipeTopicCount",
         added: Option<i32> = "addTopicCount",
+    }
+}
+
+impl RegisterBroker<'_> {
+    /// The [`body_crc`](Self::body_crc) of `body`.
+    pub fn checksum(body: &[u8]) -> i32 {
+        crc32fast::hash(body).cast_signed() & i32::MAX
     }
 }

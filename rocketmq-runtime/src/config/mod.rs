@@ -14,5 +14,5 @@ mod value;
 
 pub use conversion::{ConversionEntry, ConversionReport, ConversionStatus, ConversionWarning};
 pub use schema::{Foreign, Key, Loaded, Schema, Treatment};
-pub use source::{Assignment, ConfigError, Format, Source};
+pub use source::{Assignment, ConfigError, Format, Source, decode_text};
 pub use value::{Bounded, Value};

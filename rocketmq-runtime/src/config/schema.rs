@@ -103,7 +103,7 @@ pub struct Schema<C: 'static> {
 }
 
 /// A configuration, and what became of each key of its file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Loaded<C> {
     /// The defaults, with the file's settings over them.
     pub config: C,

@@ -1,6 +1,7 @@
 //! A configuration file as a list of assignments, whatever its format.
 
 use std::{
+    borrow::Cow,
     collections::HashMap,
     fmt,
     fs::File,
@@ -129,9 +130,7 @@ impl Source {
         bytes: &[u8],
     ) -> Result<Self, ConfigError> {
         let path = path.into();
-        // Lossy on purpose: a comment in a local code page does no harm. Values are checked below.
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
         let parsed = match format {
             Format::Toml => toml::parse(&text),
             Format::Properties => properties::parse(&text),
@@ -146,6 +145,12 @@ impl Source {
     pub fn error(&self, assignment: &Assignment, problem: impl fmt::Display) -> ConfigError {
         ConfigError::at(&self.path, Some(assignment.line), problem)
     }
+}
+
+/// The text of a file in UTF-8, or in the encoding that its byte order mark names. Lossy on
+/// purpose: a comment in a local code page does no harm.
+pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 fn check(assignments: &[Assignment]) -> Result<(), SyntaxError> {

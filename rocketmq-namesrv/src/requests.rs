@@ -1,0 +1,311 @@
+//! The name server's side of the remoting protocol.
+
+use std::fmt::Write;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use rocketmq_remoting::body::{BrokerData, BrokerMemberGroup, DataVersion, KvTable, Route};
+use rocketmq_remoting::header::*;
+use rocketmq_remoting::{
+    Answered, Connection, Frame, Handler, Refusal, Reply, RequestCode, Responder, ResponseCode,
+};
+use rocketmq_runtime::config::{Format, Source};
+
+use crate::NamesrvConfig;
+use crate::kv::KvStore;
+use crate::registration::Topics;
+use crate::routes::{Registration, Routes, View};
+
+/// The namespace of the keys that hold topics' queue orders.
+const ORDERS: &str = "ORDER_TOPIC_CONFIG";
+const ZONE_NAME: &str = "__ZONE_NAME";
+const ZONE_MODE: &str = "__ZONE_MODE";
+/// Bits of a topic's system flag.
+const UNIT: i32 = 1;
+const UNIT_SUBSCRIPTION: i32 = 2;
+
+type Answer = Result<Reply, Refusal>;
+
+/// What all connections share. Whoever holds both locks takes `config` first.
+pub(crate) struct State {
+    pub config: RwLock<NamesrvConfig>,
+    pub routes: RwLock<Routes>,
+    pub kv: KvStore,
+    pub started: Instant,
+}
+
+/// One connection, from a client, a tool or a broker.
+pub(crate) struct Session {
+    state: Arc<State>,
+    connection: u64,
+    reached: IpAddr,
+    has_registered: bool,
+}
+
+impl Handler for Session {
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+        match request.request_code() {
+            Some(code @ (RequestCode::PutKv | RequestCode::DeleteKv)) => {
+                match self.change_kv(code, request) {
+                    Ok(stored) => responder.later(stored),
+                    Err(refusal) => responder.send(refusal),
+                }
+            }
+            Some(code) => responder.send(self.answer(code, request)),
+            None => responder.send(Reply::not_supported(request)),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.has_registered {
+            self.state.routes.write().disconnect(self.connection);
+        }
+    }
+}
+
+impl Session {
+    pub fn new(state: Arc<State>, connection: &Connection) -> Self {
+        Self {
+            state,
+            connection: connection.id(),
+            reached: connection.endpoints().local.ip(),
+            has_registered: false,
+        }
+    }
+
+    fn answer(&mut self, code: RequestCode, request: &Frame) -> Answer {
+        use RequestCode as Code;
+        let routes = &self.state.routes;
+        match code {
+            Code::GetRoute => self.route(request),
+            Code::GetClusterInfo => Ok(Reply::ok().json(&routes.read().clusters(self.reached))),
+            Code::GetBrokerMemberGroup => self.members(request.header()?),
+
+            Code::RegisterBroker => self.register(request),
+            Code::RegisterTopic => {
+                let (GetRoute { topic }, Route { queues, .. }) =
+                    (request.header()?, request.json()?);
+                routes
+                    .write()
+                    .register_topic(required("topic", topic)?, queues)
+                    .map_err(failure)?;
+                Ok(Reply::ok())
+            }
+            Code::BrokerHeartbeat => self.hear(request).map(|_| Reply::ok()),
+            Code::QueryDataVersion => {
+                let known = self.hear(request)?;
+                let reply = Reply::ok()
+                    .header(&QueryDataVersionReply { changed: known != Some(request.json()?) });
+                Ok(known.iter().fold(reply, Reply::json))
+            }
+            Code::UnregisterBroker => {
+                let UnregisterBroker { broker_name, address, .. } = request.header()?;
+                routes.write().unregister(broker_name, address);
+                Ok(Reply::ok())
+            }
+
+            Code::DeleteTopicInNamesrv => {
+                let DeleteTopicInNamesrv { topic, cluster } = request.header()?;
+                routes.write().delete_topic(topic, cluster);
+                Ok(Reply::ok())
+            }
+            Code::WipeWritePerm | Code::AddWritePerm => {
+                let (WipeWritePerm { broker_name }, wipe) =
+                    (request.header()?, code == Code::WipeWritePerm);
+                let count =
+                    routes.write().wipe_write(broker_name, wipe).try_into().unwrap_or(i32::MAX);
+                let (wiped, added) = (wipe.then_some(count), (!wipe).then_some(count));
+                Ok(Reply::ok().header(&WritePermReply { wiped, added }))
+            }
+
+            Code::GetSystemTopicsFromNamesrv => {
+                Ok(Reply::ok().json(&routes.read().system_topics(self.reached)))
+            }
+            Code::GetAllTopics => self.topics(code, |_, _| true),
+            Code::GetTopicsByCluster => {
+                let GetTopicsByCluster { cluster: wanted } = request.header()?;
+                self.topics(code, |cluster, _| cluster == wanted)
+            }
+            Code::GetUnitTopics => self.topics(code, |_, flag| flag & UNIT != 0),
+            Code::GetUnitSubTopics => self.topics(code, |_, flag| flag & UNIT_SUBSCRIPTION != 0),
+            Code::GetUnitSubNonUnitTopics => {
+                self.topics(code, |_, flag| flag & (UNIT | UNIT_SUBSCRIPTION) == UNIT_SUBSCRIPTION)
+            }
+
+            Code::GetKv => {
+                let PutKv { namespace, key, .. } = request.header()?;
+                let value = self.state.kv.get(namespace, key);
+                let value =
+                    value.ok_or_else(|| not_found(format!("no key {key:?} in {namespace:?}")))?;
+                Ok(Reply::ok().header(&GetKvReply { value: &value }))
+            }
+            Code::GetKvList => {
+                let PutKv { namespace, .. } = request.header()?;
+                let table = self.state.kv.list(namespace);
+                let table =
+                    table.ok_or_else(|| not_found(format!("no namespace {namespace:?}")))?;
+                Ok(Reply::ok().json(&KvTable { table }))
+            }
+
+            Code::GetNamesrvConfig => Ok(Reply::ok().body(self.config_as_properties())),
+            Code::UpdateNamesrvConfig => self.update_config(&request.body),
+            _ => Ok(Reply::not_supported(request)),
+        }
+    }
+
+    fn route(&self, request: &Frame) -> Answer {
+        let GetRoute { topic } = request.header()?;
+        let config = self.state.config.read();
+        if config.wait_for_brokers
+            && self.state.started.elapsed() < Duration::from_secs(config.wait_seconds.get())
+        {
+            return Err(failure("the name server is still waiting for brokers to register"));
+        }
+        let is_zoned = request.fields.get(ZONE_MODE) == Some("true");
+        let zone = request.fields.get(ZONE_NAME).filter(|zone| is_zoned && !zone.trim().is_empty());
+        let view = View { reached: self.reached, zone, acting_masters: config.acting_masters };
+        let Some(mut found) = self.state.routes.read().route(topic, view) else {
+            return Err(Refusal::new(
+                ResponseCode::TOPIC_NOT_EXIST,
+                format!("no broker has the topic {topic:?}"),
+            ));
+        };
+        if config.order_in_routes {
+            found.route.order_topic_conf = self.state.kv.get(ORDERS, topic);
+        }
+        Ok(Reply::ok().json(&found))
+    }
+
+    fn members(
+        &self,
+        UnregisterBroker { cluster, broker_name, .. }: UnregisterBroker<'_>,
+    ) -> Answer {
+        let empty = || BrokerData {
+            cluster: cluster.into(),
+            broker_name: broker_name.into(),
+            ..BrokerData::default()
+        };
+        let group =
+            self.state.routes.read().broker(broker_name, self.reached).unwrap_or_else(empty);
+        Ok(Reply::ok().json(&BrokerMemberGroup { group }))
+    }
+
+    fn register(&mut self, request: &Frame) -> Answer {
+        let mut broker: RegisterBroker<'_> = request.header()?;
+        required("clusterName", broker.cluster)?;
+        required("brokerName", broker.broker_name)?;
+        // Go's client cuts the addresses out of a route at commas, without regard to quotes.
+        if required("brokerAddr", broker.address)?.contains([',', '"', '\\', '{', '}']) {
+            return Err(Refusal::new(
+                ResponseCode::INVALID_PARAMETER,
+                "`brokerAddr` must be HOST:PORT",
+            ));
+        }
+        let topics = Topics::decode(&broker, &request.body)?;
+        let config = self.state.config.read();
+        broker.all_topics |= config.registrations_are_complete;
+
+        let mut routes = self.state.routes.write();
+        let zone = request.fields.get(ZONE_NAME);
+        let registration = Registration { broker, zone, topics, connection: self.connection };
+        routes.register(Instant::now(), registration).map_err(failure)?;
+        self.has_registered = true;
+
+        let (master_address, ha_address) =
+            routes.master(broker.broker_name).filter(|_| broker.broker_id != 0).unzip();
+        let reply = Reply::ok().header(&RegisterBrokerReply { master_address, ha_address });
+        let orders = self.state.kv.list(ORDERS).filter(|_| config.order_to_brokers);
+        Ok(orders.map(|table| KvTable { table }).iter().fold(reply, Reply::json))
+    }
+
+    fn hear(&self, request: &Frame) -> Result<Option<DataVersion>, Refusal> {
+        let UnregisterBroker { broker_name, address, .. } = request.header()?;
+        Ok(self.state.routes.write().hear(Instant::now(), broker_name, address))
+    }
+
+    fn topics(&self, code: RequestCode, is_wanted: impl Fn(&str, i32) -> bool) -> Answer {
+        let config = self.state.config.read();
+        match code {
+            RequestCode::GetAllTopics if !config.list_all_topics => {
+                Err(failure("`enableAllTopicList` is off"))
+            }
+            _ if code != RequestCode::GetAllTopics && !config.list_topics => {
+                Err(failure("`enableTopicList` is off"))
+            }
+            _ => Ok(Reply::ok().json(&self.state.routes.read().topics(is_wanted))),
+        }
+    }
+
+    fn change_kv(
+        &self,
+        code: RequestCode,
+        request: &Frame,
+    ) -> Result<impl Future<Output = Answer> + use<>, Refusal> {
+        let PutKv { namespace, key, value } = request.header()?;
+        let (namespace, key) =
+            (required("namespace", namespace)?.to_owned(), required("key", key)?.to_owned());
+        let value = (code == RequestCode::PutKv).then(|| value.to_owned());
+        let state = self.state.clone();
+        Ok(async move {
+            let stored = tokio::task::spawn_blocking(move || state.kv.set(namespace, key, value));
+            stored.await.map_err(failure)?.map_err(failure)?;
+            Ok(Reply::ok())
+        })
+    }
+
+    fn config_as_properties(&self) -> String {
+        let config = self.state.config.read();
+        NamesrvConfig::SCHEMA.keys.iter().fold(String::new(), |mut text, key| {
+            let _ = writeln!(
+                text,
+                "{}={}",
+                key.name(Format::Properties),
+                key.value(&config).replace('\\', r"\\")
+            );
+            text
+        })
+    }
+
+    /// Applies all of the change or none of it, until the next restart.
+    fn update_config(&self, properties: &[u8]) -> Answer {
+        let invalid = |error| Refusal::new(ResponseCode::INVALID_PARAMETER, error);
+        let source = Source::parse("request", Format::Properties, properties).map_err(invalid)?;
+        let allowed = NamesrvConfig::REMOTELY_SETTABLE;
+        if let Some(other) =
+            source.assignments.iter().find(|each| !allowed.contains(&each.key.as_str()))
+        {
+            let remark = format!(
+                "{:?} cannot be set remotely; these can: {}",
+                other.key,
+                allowed.join(", ")
+            );
+            return Err(Refusal::new(ResponseCode::NO_PERMISSION, remark));
+        }
+        let mut config = self.state.config.write();
+        *config = NamesrvConfig::SCHEMA.load(&source, config.clone()).map_err(invalid)?.config;
+        source
+            .assignments
+            .iter()
+            .for_each(|each| tracing::info!("{} is now {}", each.key, each.value));
+        Ok(Reply::ok())
+    }
+}
+
+fn required<'a>(field: &str, value: &'a str) -> Result<&'a str, Refusal> {
+    let missing = || {
+        Refusal::new(ResponseCode::INVALID_PARAMETER, format!("header field `{field}` is missing"))
+    };
+    (!value.is_empty()).then_some(value).ok_or_else(missing)
+}
+
+fn failure(problem: impl ToString) -> Refusal {
+    Refusal::new(ResponseCode::SYSTEM_ERROR, problem)
+}
+
+fn not_found(what: String) -> Refusal {
+    Refusal::new(ResponseCode::QUERY_NOT_FOUND, what)
+}

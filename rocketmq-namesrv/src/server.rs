@@ -1,0 +1,83 @@
+//! A running name server.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rocketmq_remoting::{Options, Server};
+use rocketmq_runtime::{
+    ChildServiceContext, ListenError, Service, ShutdownReport, TaskGuard, listen,
+};
+
+use crate::kv::KvStore;
+use crate::requests::{Session, State};
+use crate::{KvError, NamesrvConfig};
+
+/// Why a name server did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// Its port is taken or forbidden.
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    /// Its file of keys is unreadable.
+    #[error(transparent)]
+    Kv(#[from] KvError),
+}
+
+/// A running name server. Dropping it stops it without waiting.
+pub struct NameServer {
+    address: SocketAddr,
+    server: Server,
+    tasks: TaskGuard,
+}
+
+impl NameServer {
+    /// Opens the port and serves it on the runtime of `context`.
+    pub fn start(config: NamesrvConfig, context: ChildServiceContext) -> Result<Self, StartError> {
+        let _runtime = context.runtime().enter();
+        let kv = KvStore::open(config.kv_path.clone())?;
+        let (listener, address) = listen("name server", SocketAddr::new(config.bind, config.port))?;
+        let options = Options {
+            idle_timeout: Duration::from_secs(config.idle_seconds.get()),
+            ..Options::default()
+        };
+        let scan_interval = config.scan_millis.millis();
+        let config = NamesrvConfig { port: address.port(), ..config }.into();
+        let state =
+            Arc::new(State { config, routes: Default::default(), kv, started: Instant::now() });
+
+        let shared = state.clone();
+        let server =
+            Server::new(options, move |connection| Session::new(shared.clone(), &connection));
+        server.listen(listener).map_err(|source| ListenError {
+            role: "name server",
+            address,
+            source,
+        })?;
+        context.spawn_until_stopped(async move {
+            loop {
+                tokio::time::sleep(scan_interval).await;
+                state.routes.write().expire(Instant::now());
+            }
+        });
+        Ok(Self { address, server, tasks: context.guard() })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Answers the requests in progress and closes every connection.
+    pub async fn shutdown(self) {
+        self.server.shutdown().await;
+        self.tasks.stop().await;
+    }
+}
+
+impl Service for NameServer {
+    async fn stop(self, report: &mut ShutdownReport) {
+        let name = self.tasks.name().to_owned();
+        report.finish(&name, self.shutdown()).await;
+    }
+}
