@@ -70,6 +70,11 @@ impl<'a> Properties<'a> {
 pub struct PropertiesBuf(String);
 
 impl PropertiesBuf {
+    /// No properties yet, and room for `bytes` of them.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(String::with_capacity(bytes))
+    }
+
     /// A view of what has been written.
     pub fn view(&self) -> Properties<'_> {
         Properties(&self.0)

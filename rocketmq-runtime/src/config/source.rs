@@ -93,6 +93,8 @@ pub struct Assignment {
 /// A fault in the syntax: its line, and what it is.
 pub(super) type SyntaxError = (usize, String);
 
+type Parser = fn(&str) -> Result<Vec<Assignment>, SyntaxError>;
+
 /// A file whose syntax is sound and in which no key stands twice.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -107,20 +109,15 @@ pub struct Source {
 impl Source {
     /// Reads the file at `path`, in `format` or else in the one that its extension stands for.
     pub fn read(path: &Path, format: Option<Format>) -> Result<Self, ConfigError> {
-        let error = |problem: &dyn fmt::Display| ConfigError::at(path, None, problem);
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|cause| error(&cause))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(error(&"a configuration file may not be larger than 1 MiB"));
-        }
+        let bytes = read_bytes(path)?;
+        let unknown = "the name must end in .toml, .conf or .properties";
         let format = format.or_else(|| Format::of(path));
-        Self::parse(
-            path,
-            format.ok_or_else(|| error(&"the name must end in .toml, .conf or .properties"))?,
-            &bytes,
-        )
+        Self::parse(path, format.ok_or_else(|| ConfigError::at(path, None, unknown))?, &bytes)
+    }
+
+    /// Reads a file in another syntax with sections, whose keys `parser` spells as in TOML.
+    pub fn read_with(path: &Path, parser: Parser) -> Result<Self, ConfigError> {
+        Self::parse_with(path.into(), Format::Toml, &read_bytes(path)?, parser)
     }
 
     /// Parses `bytes` as the content of the file `path`.
@@ -129,13 +126,21 @@ impl Source {
         format: Format,
         bytes: &[u8],
     ) -> Result<Self, ConfigError> {
-        let path = path.into();
-        let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
-        let parsed = match format {
-            Format::Toml => toml::parse(&text),
-            Format::Properties => properties::parse(&text),
+        let parser = match format {
+            Format::Toml => toml::parse,
+            Format::Properties => properties::parse,
         };
-        let assignments = parsed
+        Self::parse_with(path.into(), format, bytes, parser)
+    }
+
+    fn parse_with(
+        path: PathBuf,
+        format: Format,
+        bytes: &[u8],
+        parser: Parser,
+    ) -> Result<Self, ConfigError> {
+        let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let assignments = parser(&text)
             .and_then(|assignments| check(&assignments).map(|()| assignments))
             .map_err(|(line, problem)| ConfigError::at(&path, Some(line), problem))?;
         Ok(Self { path, format, assignments })
@@ -151,6 +156,21 @@ impl Source {
 /// purpose: a comment in a local code page does no harm.
 pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| ConfigError::at(path, None, cause))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(ConfigError::at(
+            path,
+            None,
+            "a configuration file may not be larger than 1 MiB",
+        ));
+    }
+    Ok(bytes)
 }
 
 fn check(assignments: &[Assignment]) -> Result<(), SyntaxError> {
