@@ -165,7 +165,7 @@ start_apache_broker() {
   start_apache "$1" 'boot success' broker.BrokerStartup -c "$(broker_conf "$1" "$2" \
     "namesrvAddr=$NAMESRV_ADDR" bindAddress=127.0.0.1 brokerIP2=127.0.0.1 "haListenPort=$(($2 + 1))" \
     {enablePropertyFilter,recallMessageEnable,traceTopicEnable,enableLmq,enableMultiDispatch}=true \
-    brokerFastFailureEnable=false osPageCacheBusyTimeOutMills=30000 \
+    brokerFastFailureEnable=false osPageCacheBusyTimeOutMills=30000 transactionOpBatchInterval=100 \
     mappedFileSizeCommitLog=67108864 mappedFileSizeConsumeQueue=60000 "${@:3}")"
   # Its first registration can come before it has found the name server; the next is 10 s later.
   await_line "$1" 'Registering current broker to name server completed' "$WORK/$1.home/logs/rocketmqlogs/broker.log"

@@ -56,7 +56,7 @@ resolve_with_maven() {
   } >pom.xml
   # Maven's local repository takes one writer at a time.
   flock "$CACHE/maven.lock" mvn --batch-mode --quiet -Dmdep.outputFile=classpath \
-    org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath
+    org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath >maven.log 2>&1 || die "$(cat maven.log)"
 }
 
 # The class path of Apache's name server, broker, proxy and mqadmin.

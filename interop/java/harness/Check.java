@@ -2,8 +2,10 @@ package harness;
 
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.Objects;
 import java.util.concurrent.Callable;
+import java.util.concurrent.FutureTask;
 
 /** Assertions. */
 public final class Check {
@@ -24,6 +26,11 @@ public final class Check {
         if (!Objects.deepEquals(expected, actual)) {
             throw new AssertionError("expected " + show(expected) + " but got " + show(actual));
         }
+    }
+
+    /** Fails unless both hold the same items equally often, in any order. */
+    public static <T extends Comparable<T>> void sameItems(Collection<T> expected, Collection<T> actual) {
+        equal(expected.stream().sorted().toList(), actual.stream().sorted().toList());
     }
 
     /** Fails unless the text has each of the parts. */
@@ -67,6 +74,13 @@ public final class Check {
                 Thread.sleep(200);
             }
         }
+    }
+
+    /** Starts a call that is expected to wait. */
+    public static <T> FutureTask<T> inBackground(Callable<T> call) {
+        FutureTask<T> task = new FutureTask<>(call);
+        new Thread(task).start();
+        return task;
     }
 
     private static String show(Object value) {

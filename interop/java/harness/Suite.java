@@ -19,6 +19,7 @@ public final class Suite {
     private static final boolean SMOKE = !System.getenv().getOrDefault("INTEROP_SMOKE", "").isEmpty();
     private static final Pattern ONLY = Pattern.compile(System.getenv().getOrDefault("INTEROP_ONLY", ""));
     private static final int CASE_LIMIT_SECONDS = 240;
+    private static final int LINES_SHOWN = 40;
     private static final int FRAMES_SHOWN = 8;
 
     /** Code that fails by throwing. */
@@ -97,7 +98,7 @@ public final class Suite {
         failed.set(true);
         StringBuilder text = new StringBuilder("FAIL " + test.name);
         for (Throwable cause = thrown; cause != null; cause = cause.getCause()) {
-            text.append("\n    ").append(cause.toString().replace("\n", "\n    "));
+            cause.toString().lines().limit(LINES_SHOWN).forEach(line -> text.append("\n    ").append(line));
             List.of(cause.getStackTrace()).stream()
                 .filter(frame -> frame.getModuleName() == null && !frame.getClassName().startsWith("harness."))
                 .limit(FRAMES_SHOWN)
