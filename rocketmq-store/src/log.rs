@@ -101,6 +101,11 @@ impl Log {
         self.frame_at + self.frame.len() as u64
     }
 
+    /// Fails if the store is closed or a write has failed.
+    pub fn check_writable(&self) -> Result<(), Error> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+
     /// Whether the writer keeps up. Appends are taken regardless: the caller holds back those
     /// that can wait.
     pub fn has_room(&self) -> bool {

@@ -14,6 +14,7 @@ pub struct Progress {
     stored: AtomicU64,
     ended: OnceLock<Error>,
     changed: Notify,
+    has_ended: Notify,
 }
 
 impl Progress {
@@ -37,6 +38,17 @@ impl Progress {
         }
     }
 
+    /// Waits until the store is closed or has failed, and says which.
+    pub async fn end(&self) -> Error {
+        loop {
+            let has_ended = self.has_ended.notified();
+            match self.ended.get() {
+                Some(why) => return why.clone(),
+                None => has_ended.await,
+            }
+        }
+    }
+
     /// Why the position will grow no more, if it will not.
     pub fn ended(&self) -> Option<&Error> {
         self.ended.get()
@@ -47,8 +59,9 @@ impl Progress {
         self.changed.notify_waiters();
     }
 
-    pub(crate) fn end(&self, why: Error) {
+    pub(crate) fn stop(&self, why: Error) {
         self.ended.get_or_init(|| why);
+        self.has_ended.notify_waiters();
         self.changed.notify_waiters();
     }
 }

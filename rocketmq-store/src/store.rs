@@ -91,7 +91,7 @@ impl<S: State> Store<S> {
     /// Locks the store to append to it, unless it is closed or a write has failed.
     pub fn lock_for_writing(&self) -> Result<Locked<'_, S>> {
         let locked = self.lock();
-        locked.log.refusal.clone().map_or(Ok(locked), Err)
+        locked.log.check_writable().map(|()| locked)
     }
 
     /// How far the log is stored.
@@ -125,6 +125,6 @@ impl Core {
     /// Ends writing for good.
     pub fn stop(&self, why: Error) {
         self.log.lock().refusal = Some(self.progress.ended().unwrap_or(&why).clone());
-        self.progress.end(why);
+        self.progress.stop(why);
     }
 }

@@ -98,7 +98,7 @@ impl<S: State> Writer<S> {
         loop {
             tokio::select! {
                 biased;
-                _ = self.core.progress.wait(u64::MAX) => return,
+                _ = self.core.progress.end() => return,
                 () = wake.notified() => {}
             }
             let writer = self.clone();
@@ -112,7 +112,7 @@ impl<S: State> Writer<S> {
         let progress = &self.core.progress;
         while progress.wait(self.synced.load(Ordering::Acquire) + 1).await.is_ok() {
             tokio::select! {
-                _ = progress.wait(u64::MAX) => return,
+                _ = progress.end() => return,
                 () = self.clock.sleep_until(self.clock.now() + interval) => {}
             }
             let writer = self.clone();

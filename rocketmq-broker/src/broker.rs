@@ -1,0 +1,213 @@
+//! The broker itself: opening, background work and closing. Its requests are in `messaging/`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use rocketmq_common::{Clock, Timestamp, UniqueIds};
+use rocketmq_store::{Disk, Progress, Reader, Store};
+use tokio::sync::{Mutex, Notify, watch};
+
+use crate::clients::Clients;
+use crate::error::{Error, Result};
+use crate::ledger::{Ledger, Locked};
+use crate::pending::Pending;
+use crate::settings::Settings;
+
+/// How often silent clients, idle lite topics and old segments are looked for.
+const UPKEEP_PERIOD: Duration = Duration::from_secs(10);
+/// How long background work rests after an error.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// A broker's typed API, which knows no wire format. Clones share one broker.
+#[derive(Clone)]
+pub struct Broker(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub store: Store<Ledger>,
+    pub settings: RwLock<Settings>,
+    pub clock: Clock,
+    pub clients: Clients,
+    pub unique_ids: UniqueIds,
+    pub opened_at: Timestamp,
+    pub topic_version: watch::Sender<u64>,
+    /// Held by whoever has listed timers and not yet taken them.
+    pub timer_turn: Mutex<()>,
+    /// Rung when a timer or a check-back is due sooner than its task means to wake.
+    pub timer_alarm: Notify,
+    pub check_alarm: Notify,
+}
+
+impl std::fmt::Debug for Broker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Broker").field(&self.settings().broker_name).finish()
+    }
+}
+
+impl Broker {
+    /// Recovers the broker that `disk` holds, or starts a new one. Timers, check-backs and
+    /// retention need [`run`](Self::run) as well.
+    pub async fn open(settings: Settings, disk: Arc<dyn Disk>, clock: Clock) -> Result<Self> {
+        check_settings(&settings)?;
+        let store = Store::open(disk, settings.store.clone(), clock.clone()).await?;
+        let broker = Self(Arc::new(Shared {
+            store,
+            settings: settings.into(),
+            opened_at: clock.now(),
+            clock,
+            clients: Clients::default(),
+            unique_ids: UniqueIds::default(),
+            topic_version: watch::Sender::new(0),
+            timer_turn: Mutex::default(),
+            timer_alarm: Notify::new(),
+            check_alarm: Notify::new(),
+        }));
+        broker.provide_built_in_topics()?.stored().await?;
+        Ok(broker)
+    }
+
+    /// Does the work that no request asks for. It returns when the broker is closed, or with an
+    /// error when the log has failed and takes no more writes. It may be dropped at any time.
+    pub async fn run(&self) -> Result<()> {
+        let never = Notify::new();
+        let upkeep = || async { self.keep_house().await.map(|()| self.now() + UPKEEP_PERIOD) };
+        let ended = tokio::select! {
+            biased;
+            ended = self.repeat("firing timers", &self.0.timer_alarm, || self.fire_timers()) => ended,
+            ended = self.repeat("checking back", &self.0.check_alarm, || self.check_transactions()) => ended,
+            ended = self.repeat("upkeep", &never, upkeep) => ended,
+            ended = self.progress().end() => ended,
+        };
+        match ended {
+            rocketmq_store::Error::Closed => Ok(()),
+            failure => Err(failure.into()),
+        }
+    }
+
+    /// Runs `work` whenever the time that it last returned has come, or `alarm` rings.
+    async fn repeat<F>(
+        &self,
+        task: &str,
+        alarm: &Notify,
+        work: impl Fn() -> F,
+    ) -> rocketmq_store::Error
+    where
+        F: Future<Output = Result<Timestamp>>,
+    {
+        loop {
+            let next = match work().await {
+                Ok(next) => next,
+                Err(Error::Store(closed @ rocketmq_store::Error::Closed)) => return closed,
+                Err(error) => {
+                    tracing::error!(%error, "{task} failed, and will be tried again");
+                    self.now() + RETRY_PAUSE
+                }
+            };
+            tokio::select! {
+                biased;
+                () = self.0.clock.sleep_until(next) => tokio::task::yield_now().await,
+                () = alarm.notified() => {}
+            }
+        }
+    }
+
+    /// Does at once all the background work that is due. A test that has moved the clock calls
+    /// this to know that the broker has caught up.
+    pub async fn catch_up(&self) -> Result<()> {
+        let now = self.now();
+        while self.fire_timers().await? <= now {}
+        while self.check_transactions().await? <= now {}
+        self.keep_house().await?;
+        let mark = self.lock().log.mark();
+        Ok(self.progress().wait(mark).await.map(drop)?)
+    }
+
+    async fn keep_house(&self) -> Result<()> {
+        self.0.clients.expire(self.now());
+        self.expire_lite()?;
+        self.apply_retention().await
+    }
+
+    /// Refuses further writes, stores those made, ends waiting polls and releases the directory.
+    pub async fn close(&self) -> Result<()> {
+        let closed = self.0.store.close().await;
+        self.lock().state.topics.values_mut().for_each(|topic| topic.waiters.wake_all());
+        Ok(closed?)
+    }
+
+    /// The settings in force. Do not call the broker while holding them.
+    pub fn settings(&self) -> RwLockReadGuard<'_, Settings> {
+        self.0.settings.read_recursive()
+    }
+
+    /// Changes settings until the next start. The names and the store's options cannot change.
+    pub fn reconfigure(&self, settings: Settings) -> Result<Pending<()>> {
+        check_settings(&settings)?;
+        let fixed = |s: &Settings| (s.cluster_name.clone(), s.broker_name.clone(), s.store.clone());
+        if fixed(&settings) != fixed(&self.settings()) {
+            return Err(Error::Invalid("names and store options change only at start-up".into()));
+        }
+        *self.0.settings.write() = settings;
+        self.announce_topics();
+        self.provide_built_in_topics()
+    }
+
+    /// The clock that leases, timers and retention go by.
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    /// The connected producers and consumers.
+    pub fn clients(&self) -> &Clients {
+        &self.0.clients
+    }
+
+    /// How far the log is stored, for those who wait on the marks of [`Pending`] writes.
+    pub fn progress(&self) -> &Arc<Progress> {
+        self.0.store.progress()
+    }
+
+    /// Waits until a send would not be refused as [busy](Error::Busy).
+    pub async fn room(&self) {
+        loop {
+            let stored = self.progress().stored();
+            if self.lock().log.has_room() || self.progress().wait(stored + 1).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    pub(crate) fn reader(&self) -> &Reader {
+        self.0.store.reader()
+    }
+
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        self.0.store.lock()
+    }
+
+    pub(crate) fn write(&self) -> Result<Locked<'_>> {
+        Ok(self.0.store.lock_for_writing()?)
+    }
+
+    /// Unlocks, and ties `value` to everything that has been appended so far: even a request that
+    /// changed nothing may rest on a write that is not yet stored.
+    pub(crate) fn pending<T>(&self, locked: Locked<'_>, value: T) -> Pending<T> {
+        Pending { value, mark: locked.log.mark(), progress: self.progress().clone() }
+    }
+}
+
+fn check_settings(settings: &Settings) -> Result<()> {
+    for (what, name) in [("cluster", &settings.cluster_name), ("broker", &settings.broker_name)] {
+        // Both are written into properties and receipts, and become the names of topics.
+        let is_bad = |c: char| c.is_whitespace() || c.is_control();
+        if name.is_empty() || name.len() > 115 || name.contains(is_bad) {
+            let rule = "must have 1 to 115 bytes, and no blanks";
+            return Err(Error::Invalid(format!("the {what} name {name:?} {rule}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! Messages that wait for their time, and recalling them.
+//!
+//! A pending timer is its message in the log, labelled with its due time. Firing it publishes a
+//! copy and takes the timer in one atomic append, so it is published exactly once. A recall is a
+//! timer too, due just before its target: neither takes memory while it waits.
+
+use std::ops::ControlFlow;
+
+use rocketmq_common::{Message, Permission, RecallHandle, Record, Stamp, Timestamp, property};
+use rocketmq_store::{Label, Timer};
+
+use super::publish::{Keyed, Target};
+use crate::error::{Error, Result};
+use crate::ledger::topic::TopicId;
+use crate::ledger::{Change, Locked};
+use crate::{Broker, Pending};
+
+/// One step handles this many timers or bytes, so that sends are never held up for long.
+const STEP_TIMERS: usize = 512;
+const STEP_BYTES: usize = 1 << 20;
+
+/// Timers are ordered by twice their due time, plus one unless they are recalls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Recall,
+    Message,
+}
+
+fn order(due: Timestamp, kind: Kind) -> u64 {
+    due.0.saturating_mul(2) | kind as u64
+}
+
+fn from_order(order: u64) -> (Timestamp, Kind) {
+    (Timestamp(order / 2), if order.is_multiple_of(2) { Kind::Recall } else { Kind::Message })
+}
+
+impl Broker {
+    /// Withdraws a timer message that is not yet due.
+    pub async fn recall(&self, handle: &RecallHandle) -> Result<Pending<()>> {
+        let RecallHandle { topic: name, broker_name, due, unique_id } = handle;
+        let refuse = |why: &str| Err(Error::IllegalOperation(format!("cannot recall: {why}")));
+        {
+            let settings = self.settings();
+            if !settings.recall {
+                return Err(Error::Forbidden("recall is turned off (recallMessageEnable)".into()));
+            }
+            if !settings.permission.allows(Permission::WRITE) {
+                return Err(Error::Forbidden("this broker is not writable".into()));
+            }
+            if *broker_name != settings.broker_name {
+                return refuse("the handle is for another broker");
+            }
+        }
+        let topic = self.lock().state.topic_id(name)?;
+        let is_target = |bytes: &[u8]| match Record::parse(bytes) {
+            Ok(timer) if timer.queue_offset() == due.0 && timer.id() == *unique_id => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        };
+        let (key, ever) = (Keyed::Timer.key(topic, unique_id), Timestamp(0)..Timestamp::NEVER);
+        let found =
+            *due > self.now() && self.reader().find(key, 0, ever, is_target).await?.is_some();
+
+        let mut locked = self.write()?;
+        // The clock is read under the lock, as it is for firing, so one of the two comes first.
+        if *due <= self.now() {
+            return refuse("the message is already due");
+        }
+        if !found {
+            return refuse("no timer message matches the handle");
+        }
+        let label = Label::timer(order(*due, Kind::Recall), topic.0);
+        locked.log.append(&[label], |_, out| out.extend(unique_id.as_bytes()));
+        Ok(self.pending(locked, ()))
+    }
+
+    /// Holds `message` back until `due`, and returns its position.
+    pub(super) fn set_timer(
+        &self,
+        locked: &mut Locked,
+        target: Target,
+        message: &Message,
+        due: Timestamp,
+    ) -> u64 {
+        // It has no offset yet, so that field keeps the due time, for a recall to check.
+        let (queue_id, stored_at) = (target.queue_id, target.now);
+        let stamp = Stamp { queue_id, queue_offset: due.0, stored_at, ..Stamp::default() };
+        let labels = labels(target.topic, due, message.properties.get(property::UNIQUE_ID));
+        let at = locked.log.append(&labels, |position, out| {
+            message.encode(&Stamp { position, ..stamp }, out);
+        });
+        if due < locked.state.timers_wake_at {
+            locked.state.timers_wake_at = due;
+            self.0.timer_alarm.notify_one();
+        }
+        at.position
+    }
+
+    /// Publishes some of the timers that are due, and says when to do so next.
+    pub(crate) async fn fire_timers(&self) -> Result<Timestamp> {
+        let now = {
+            let _locked = self.lock();
+            self.now()
+        };
+        self.step(order(now, Kind::Message), u64::MAX, |locked, timer, bytes| {
+            self.fire(locked, timer, bytes, self.now().max(now))
+        })
+        .await?;
+        let mut locked = self.lock();
+        let next =
+            locked.log.earliest_timer().map_or(Timestamp::NEVER, |order| from_order(order).0);
+        locked.state.timers_wake_at = next;
+        Ok(next)
+    }
+
+    /// Appends again the pending timers that lie before `cut`.
+    pub(super) async fn carry_timers_forward(&self, cut: u64) -> Result<()> {
+        let carry = |locked: &mut Locked, timer: &Timer, bytes: &[u8]| {
+            let (topic, (due, kind)) = (TopicId(timer.row.tag), from_order(timer.row.order));
+            let labels = match kind {
+                _ if !locked.state.topics.contains_key(&topic) => return Ok(()),
+                Kind::Recall => [Label::timer(timer.row.order, topic.0)].into_iter().collect(),
+                Kind::Message => {
+                    labels(topic, due, Record::parse(bytes)?.properties().get(property::UNIQUE_ID))
+                }
+            };
+            locked.log.append(&labels, |_, out| out.extend(bytes));
+            Ok(())
+        };
+        while self.step(u64::MAX, cut, &carry).await? {}
+        Ok(())
+    }
+
+    /// Takes the first few timers up to the order `until` that lie before the position `before`,
+    /// lets `act` deal with each in the same append, and says whether there were any.
+    async fn step(
+        &self,
+        until: u64,
+        before: u64,
+        act: impl Fn(&mut Locked, &Timer, &[u8]) -> Result<()>,
+    ) -> Result<bool> {
+        let _turn = self.0.timer_turn.lock().await;
+        let mut timers = self.reader().timers(until, before, STEP_TIMERS).await?;
+        timers.truncate(super::pull::within(STEP_BYTES, timers.iter().map(|timer| timer.row.at)));
+        let Some(&first) = timers.first() else { return Ok(false) };
+        self.room().await;
+        let records = match self.reader().records(timers.iter().map(|t| t.row.at).collect()).await {
+            // One damaged timer must not hold up all that come after it.
+            Err(rocketmq_store::Error::Damaged { .. }) => {
+                timers.truncate(1);
+                super::retention::unless_damaged(self.reader().records(vec![first.row.at]).await)?
+            }
+            records => Some(records?),
+        };
+        let mut locked = self.write()?;
+        for (timer, bytes) in timers.iter().zip(records.iter().flat_map(|records| records.iter())) {
+            if let Err(error) = act(&mut locked, timer, bytes) {
+                tracing::error!(%error, position = timer.row.at.position, "a timer is unreadable");
+            }
+        }
+        locked.log.take_timers(&timers);
+        Ok(true)
+    }
+
+    fn fire(&self, locked: &mut Locked, timer: &Timer, bytes: &[u8], now: Timestamp) -> Result<()> {
+        let (topic, (due, kind)) = (TopicId(timer.row.tag), from_order(timer.row.order));
+        if !locked.state.topics.contains_key(&topic) {
+            return Ok(());
+        }
+        if kind == Kind::Recall {
+            let unique_id = String::from_utf8_lossy(bytes).into_owned();
+            locked.change(Change::Recalled { due, topic, unique_id, open: true });
+            return Ok(());
+        }
+        let record = Record::parse(bytes)?;
+        let recalled = &locked.state.recalled;
+        if recalled.last().is_some_and(|last| last.0 >= due)
+            && recalled.contains(&(due, topic, record.id()))
+        {
+            locked.change(Change::Recalled { due, topic, unique_id: record.id(), open: false });
+            return Ok(());
+        }
+        let properties = record.properties().without(&[property::DELAY_LEVEL]);
+        let message = Message { properties: properties.view(), ..*record.message() };
+        self.republish(locked, Target::new(topic, record.stamp().queue_id, now), &message);
+        Ok(())
+    }
+}
+
+fn labels(
+    topic: TopicId,
+    due: Timestamp,
+    unique_id: Option<&str>,
+) -> smallvec::SmallVec<[Label; 2]> {
+    let key = unique_id.map(|id| Label::key(Keyed::Timer.key(topic, id)));
+    [Label::timer(order(due, Kind::Message), topic.0)].into_iter().chain(key).collect()
+}

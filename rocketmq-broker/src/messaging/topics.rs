@@ -1,0 +1,162 @@
+//! Creating, changing, listing and deleting topics.
+
+use std::sync::Arc;
+
+use rocketmq_common::{MessageType, Permission, TopicConfig, name};
+use tokio::sync::watch;
+
+use super::attributes;
+use super::send::NewTopic;
+use crate::error::{Error, Result};
+use crate::ledger::topic::{MAX_QUEUES, TopicId};
+use crate::ledger::{Change, Locked};
+use crate::{Broker, Pending};
+
+const MAX_TOPICS: usize = 1_000_000;
+
+impl Broker {
+    /// Creates a topic or changes it. Its attributes are a list of changes: `+name` or `name` sets
+    /// one, `-name` removes one, and the others stay.
+    pub fn put_topic(&self, mut config: TopicConfig) -> Result<Pending<()>> {
+        let mut locked = self.write()?;
+        let current = locked.state.topic(&config.name).ok().map(|topic| topic.config.clone());
+        if current.is_none() {
+            name::check_topic(&config.name)?;
+        }
+        if name::is_reserved_topic(&config.name) {
+            return Err(Error::Invalid(format!("the topic {:?} is the broker's own", config.name)));
+        }
+        if config.read_queues.max(config.write_queues) > MAX_QUEUES {
+            return Err(Error::Invalid(format!("a topic has at most {MAX_QUEUES} queues")));
+        }
+        if config.permission.0 > 7 {
+            return Err(Error::Invalid(format!(
+                "the permission {} is not 0 to 7",
+                config.permission.0
+            )));
+        }
+        let attributes = current.map(|current| current.attributes.clone()).unwrap_or_default();
+        config.attributes =
+            attributes::update(attributes::OF_TOPICS, attributes, config.attributes)?;
+        self.store_topic(&mut locked, config)?;
+        Ok(self.pending(locked, ()))
+    }
+
+    /// Deletes a topic, if there is one, with its offsets, leases, timers and open transactions.
+    pub fn delete_topic(&self, name: &str) -> Result<Pending<()>> {
+        let mut locked = self.write()?;
+        if name::is_reserved_topic(name) {
+            return Err(Error::Invalid(format!("the topic {name:?} is the broker's own")));
+        }
+        self.remove_topic(&mut locked, name);
+        Ok(self.pending(locked, ()))
+    }
+
+    /// One topic.
+    pub fn topic(&self, name: &str) -> Result<Arc<TopicConfig>> {
+        Ok(self.lock().state.topic(name)?.config.clone())
+    }
+
+    /// Every topic, in order of name.
+    pub fn topics(&self) -> Vec<Arc<TopicConfig>> {
+        let mut topics: Vec<_> =
+            self.lock().state.topics.values().map(|t| t.config.clone()).collect();
+        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        topics
+    }
+
+    /// A number that grows whenever something changes that routes are made of.
+    pub fn watch_topics(&self) -> watch::Receiver<u64> {
+        self.0.topic_version.subscribe()
+    }
+
+    pub(crate) fn announce_topics(&self) {
+        self.0.topic_version.send_modify(|version| *version += 1);
+    }
+
+    /// Makes the topics that the settings call for, and removes those that they rule out.
+    pub(crate) fn provide_built_in_topics(&self) -> Result<Pending<()>> {
+        let settings = self.settings().clone();
+        let template = TopicConfig {
+            permission: Permission(7),
+            ..TopicConfig::new(name::AUTO_CREATE_TOPIC, settings.default_queues.min(MAX_QUEUES))
+        };
+        let switched = [
+            (settings.auto_create_topics, template),
+            (settings.cluster_topic, TopicConfig::new(&settings.cluster_name, 16)),
+            (settings.broker_topic, TopicConfig::new(&settings.broker_name, 1)),
+            (settings.trace_topic, TopicConfig::new(name::TRACE_TOPIC, 1)),
+            (true, TopicConfig::new(name::reply_topic(&settings.cluster_name), 1)),
+            (true, TopicConfig::new(name::DISCARDED_TRANSACTIONS_TOPIC, 1)),
+        ];
+        let mut locked = self.write()?;
+        for (wanted, config) in switched {
+            // The others may hold messages, so they stay as they are once they exist.
+            let follows_settings = config.name == name::AUTO_CREATE_TOPIC;
+            if wanted && (follows_settings || locked.state.topic(&config.name).is_err()) {
+                self.store_topic(&mut locked, config)?;
+            } else if follows_settings {
+                self.remove_topic(&mut locked, &config.name);
+            }
+        }
+        Ok(self.pending(locked, ()))
+    }
+
+    /// Creates a topic that a client has named, modelled on another, if that is allowed.
+    pub(super) fn auto_create(
+        &self,
+        locked: &mut Locked,
+        name: &str,
+        new: NewTopic,
+    ) -> Result<TopicId> {
+        name::check_topic(name)?;
+        let template = locked.state.topic(new.template).ok().map(|topic| &topic.config);
+        let Some(template) = template.filter(|model| model.permission.allows(Permission::INHERIT))
+        else {
+            return Err(Error::TopicNotFound(name.to_owned()));
+        };
+        let queues = new.queues.min(template.write_queues).max(1);
+        let config = TopicConfig {
+            permission: Permission(template.permission.0 & !Permission::INHERIT.0),
+            ..TopicConfig::new(name, queues).of_type(MessageType::Mixed)
+        };
+        self.store_topic(locked, config)
+    }
+
+    /// The topic of this name, made with `queues` queues if there is none.
+    pub(super) fn provide_topic(
+        &self,
+        locked: &mut Locked,
+        name: &str,
+        queues: u32,
+    ) -> Result<TopicId> {
+        let missing = |_| TopicConfig::new(name, queues.clamp(1, MAX_QUEUES));
+        locked.state.topic_id(name).map_err(missing).or_else(|new| self.store_topic(locked, new))
+    }
+
+    fn store_topic(&self, locked: &mut Locked, config: TopicConfig) -> Result<TopicId> {
+        let ledger = &locked.state;
+        let id = match ledger.topic(&config.name) {
+            Ok(topic) if *topic.config == config => return Ok(topic.id),
+            Ok(topic) => topic.id,
+            Err(_) if ledger.topics.len() >= MAX_TOPICS || ledger.topics_made == TopicId::LIMIT => {
+                return Err(Error::Full { things: "topics", limit: MAX_TOPICS });
+            }
+            Err(_) => TopicId(ledger.topics_made),
+        };
+        locked.change(Change::Topic { id, config: config.into() });
+        locked.state.topic_mut(id).waiters.wake_all();
+        self.announce_topics();
+        Ok(id)
+    }
+
+    pub(super) fn remove_topic(&self, locked: &mut Locked, name: &str) {
+        let Ok(topic) = locked.state.topic(name) else { return };
+        let numbered = (0..topic.queues).map(|number| topic.id.queue(number));
+        for queue in numbered.chain(topic.lite.values().map(|lite| lite.queue)) {
+            locked.log.drop_queue(queue);
+        }
+        locked.change(Change::TopicDeleted(topic.id));
+        self.announce_topics();
+    }
+}
