@@ -26,6 +26,7 @@ mod properties;
 pub mod property;
 mod receipt;
 mod record;
+pub mod sharding;
 pub mod sys_flag;
 mod topic;
 

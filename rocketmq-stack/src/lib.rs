@@ -6,3 +6,5 @@
 pub use rocketmq_namesrv as namesrv;
 #[cfg(feature = "runtime")]
 pub use rocketmq_runtime as runtime;
+#[cfg(feature = "client")]
+pub use {rocketmq_client as client, rocketmq_common as common, rocketmq_remoting as remoting};

@@ -149,6 +149,15 @@ impl Filter {
         self.0.as_deref().map_or("*", |parsed| &parsed.expression)
     }
 
+    /// The tags of a tag filter, in order.
+    pub fn listed_tags(&self) -> impl Iterator<Item = &str> {
+        let tags = match self.test() {
+            Some(Test::Tags { tags, .. }) => tags.as_slice(),
+            Some(Test::Sql(_)) | None => &[],
+        };
+        tags.iter().map(|tag| &**tag)
+    }
+
     /// False if no message whose tag has this [`tag_hash`] can match.
     pub fn may_match(&self, tag_hash: u32) -> bool {
         match self.test() {

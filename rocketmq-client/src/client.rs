@@ -1,0 +1,180 @@
+//! The connections that everything else shares, and typed calls over them.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rocketmq_common::UniqueIds;
+use rocketmq_remoting::{
+    CallError, Connection, Connector, Frame, Options, Pool, Reply, Request, ResponseCode, Tcp,
+};
+
+use crate::inbound::{Hook, Inbound, Listeners};
+use crate::routing::Routing;
+use crate::{Error, Result};
+
+/// Connections to a cluster, and what is known of its routes. Clones share them.
+///
+/// Connections open on first use, and close when the last clone, producer and consumer is dropped.
+#[derive(Clone)]
+pub struct Client(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub id: String,
+    pub timeout: Duration,
+    pub routing: Routing,
+    pub listeners: Arc<Listeners>,
+    pub unique_ids: UniqueIds,
+    pool: Pool,
+}
+
+/// The settings of a [`Client`].
+#[must_use]
+pub struct ClientBuilder {
+    name_servers: String,
+    id: Option<String>,
+    timeout: Duration,
+    route_lifetime: Duration,
+    connector: Arc<dyn Connector>,
+    hook: Option<Hook>,
+}
+
+impl ClientBuilder {
+    /// The name under which brokers list this client's producers and consumers.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// How long one request may take, beyond any time that it asks a broker to wait. 5 s by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How long a route is used before it is fetched again. 30 s by default.
+    pub fn route_lifetime(self, route_lifetime: Duration) -> Self {
+        Self { route_lifetime, ..self }
+    }
+
+    /// How addresses are reached. [`Tcp`] by default.
+    pub fn connector(self, connector: Arc<dyn Connector>) -> Self {
+        Self { connector, ..self }
+    }
+
+    /// Sees each request that a server sends, with that server's address, before the client does.
+    /// It answers with a reply, or passes with `None`. It must not block.
+    pub fn on_request(
+        self,
+        hook: impl Fn(&str, &Frame) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
+        Self { hook: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Checks the settings. Nothing is sent yet.
+    pub fn build(self) -> Result<Client> {
+        let routing = Routing::new(&self.name_servers, self.route_lifetime)?;
+        let listeners = Arc::new(Listeners::new(self.hook));
+        let pool = Pool::new(self.connector, Options::default(), {
+            let listeners = listeners.clone();
+            move |address| Inbound::new(address, listeners.clone())
+        });
+        let id = self.id.unwrap_or_else(|| format!("rust@{:016x}", fastrand::u64(..)));
+        let (timeout, unique_ids) = (self.timeout, UniqueIds::default());
+        Ok(Client(Arc::new(Shared { id, timeout, routing, listeners, unique_ids, pool })))
+    }
+}
+
+impl Client {
+    /// A client with default settings; see [`builder`](Self::builder).
+    pub fn new(name_servers: &str) -> Result<Self> {
+        Self::builder(name_servers).build()
+    }
+
+    /// Starts from one or more name servers, each `host:port`, separated by `;` or `,`.
+    pub fn builder(name_servers: &str) -> ClientBuilder {
+        ClientBuilder {
+            name_servers: name_servers.to_owned(),
+            id: None,
+            timeout: Duration::from_secs(5),
+            route_lifetime: Duration::from_secs(30),
+            connector: Arc::new(Tcp),
+            hook: None,
+        }
+    }
+
+    /// The name that brokers know this client by.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// How long one request may take.
+    pub fn timeout(&self) -> Duration {
+        self.0.timeout
+    }
+
+    /// The shared connection to a server, opened if need be.
+    pub async fn connection(&self, address: &str) -> Result<Connection> {
+        let opened = tokio::time::timeout(self.timeout(), self.0.pool.get(address)).await;
+        let too_slow = |elapsed: tokio::time::error::Elapsed| {
+            Err(CallError::Connect { address: address.to_owned(), cause: elapsed.into() })
+        };
+        opened.unwrap_or_else(too_slow).map_err(Error::calling(address))
+    }
+
+    /// Sends any request to a server and returns its reply, whatever outcome that reports.
+    pub async fn call(
+        &self,
+        address: &str,
+        request: &impl Request,
+        body: &[u8],
+        timeout: Duration,
+    ) -> Result<Frame> {
+        self.0.pool.call(address, request, body, timeout).await.map_err(Error::calling(address))
+    }
+
+    /// As [`call`](Self::call), to the master of the named broker. A failure makes the client look
+    /// for a new master, and send elsewhere for a while.
+    pub async fn call_broker(
+        &self,
+        broker: &str,
+        request: &impl Request,
+        body: &[u8],
+        timeout: Duration,
+    ) -> Result<Frame> {
+        let address = self.broker_address(broker).await?;
+        let reply = self.call(&address, request, body, timeout).await;
+        let is_ailing = match reply.as_ref().map(Frame::status) {
+            Ok(code) => matches!(code, ResponseCode::GO_AWAY | ResponseCode::SERVICE_NOT_AVAILABLE),
+            Err(error) => error.is_retryable(),
+        };
+        if is_ailing {
+            self.suspect(broker);
+        }
+        reply
+    }
+
+    /// Writes out what is queued, such as one-way sends, and closes every connection.
+    pub async fn close(&self) {
+        self.0.pool.close().await;
+    }
+
+    pub(crate) async fn broker_connection(&self, broker: &str) -> Result<Connection> {
+        let address = self.broker_address(broker).await?;
+        self.connection(&address).await.inspect_err(|_| self.suspect(broker))
+    }
+
+    /// Asks a broker something that takes no waiting, and expects success.
+    pub(crate) async fn ask(
+        &self,
+        broker: &str,
+        request: &impl Request,
+        body: &[u8],
+    ) -> Result<Frame> {
+        Ok(self.call_broker(broker, request, body, self.timeout()).await?.success()?)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.0.id).finish()
+    }
+}

@@ -1,0 +1,141 @@
+//! A message on lease, and the ways to end or move that lease.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use rocketmq_common::{Receipt, Timestamp};
+use rocketmq_remoting::RequestCode;
+use rocketmq_remoting::body::{self, BatchAck, QueueAcks};
+use rocketmq_remoting::header::{Ack, ChangeInvisibleTime, ChangeInvisibleTimeReply};
+
+use super::lease_topic;
+use crate::{Client, Received, Result, millis};
+
+/// The furthest from its start offset that a batch ack carries a message. A selective filter can
+/// put them millions apart, and the request spends a bit on every offset between.
+const MAX_BATCH_SPAN: u64 = 4096;
+
+/// Where a consumer's leases come from.
+pub(super) struct Source {
+    pub client: Client,
+    pub group: String,
+    pub topic: String,
+    pub is_lite: bool,
+}
+
+/// A popped message, hidden from the rest of its group until its lease ends. Unless it is
+/// acknowledged by then, it is delivered again.
+#[must_use = "a message that is not acknowledged is delivered again"]
+pub struct Delivery {
+    pub(super) source: Arc<Source>,
+    pub(super) message: Received,
+    pub(super) receipt: Receipt,
+    pub(super) retries: u32,
+}
+
+impl Delivery {
+    /// The message.
+    pub fn message(&self) -> &Received {
+        &self.message
+    }
+
+    /// Which delivery of the message to this group this is, counted from 1.
+    pub fn attempt(&self) -> u32 {
+        self.retries.saturating_add(1)
+    }
+
+    /// Tells the broker that the message is done with.
+    pub async fn ack(&self) -> Result<()> {
+        let Self { source, receipt, .. } = self;
+        let request = Ack {
+            consumer_group: &source.group,
+            topic: &lease_topic(receipt, &source.topic, &source.group),
+            lite_topic: self.lite_topic(),
+            queue_id: receipt.queue_id as i32,
+            offset: receipt.offset as i64,
+            receipt: &receipt.to_string(),
+        };
+        source.client.ask(self.message.broker(), &request, &[]).await.map(drop)
+    }
+
+    /// Acknowledges several messages, with one request to each broker where the protocol allows.
+    /// It tries all of them, and returns the first error.
+    pub async fn ack_all(deliveries: &[Self]) -> Result<()> {
+        let (mut batches, mut singles) = (BTreeMap::<_, Vec<&Self>>::new(), Vec::new());
+        for delivery in deliveries {
+            let Receipt { start_offset, offset, .. } = delivery.receipt;
+            if delivery.source.is_lite || offset.wrapping_sub(start_offset) > MAX_BATCH_SPAN {
+                singles.push(delivery.ack());
+            } else {
+                let consumer = Arc::as_ptr(&delivery.source).addr();
+                batches.entry((consumer, delivery.message.broker())).or_default().push(delivery);
+            }
+        }
+        let batches = batches.into_values().map(Self::ack_batch);
+        let (batches, singles) = join(join_all(batches), join_all(singles)).await;
+        batches.into_iter().chain(singles).collect()
+    }
+
+    /// Makes the lease end `invisible` from now: later to gain time, or sooner to retry.
+    pub async fn change_invisible(&mut self, invisible: Duration) -> Result<()> {
+        let Self { source, receipt, .. } = &*self;
+        let request = ChangeInvisibleTime {
+            consumer_group: &source.group,
+            topic: &lease_topic(receipt, &source.topic, &source.group),
+            lite_topic: self.lite_topic(),
+            queue_id: receipt.queue_id as i32,
+            offset: receipt.offset as i64,
+            receipt: &receipt.to_string(),
+            invisible_time: millis(invisible),
+            suspend: false,
+        };
+        let reply = source.client.ask(self.message.broker(), &request, &[]).await?;
+        let changed: ChangeInvisibleTimeReply = reply.header()?;
+        self.receipt.start_offset = self.receipt.offset;
+        self.receipt.pop_time = Timestamp(changed.pop_time as u64);
+        self.receipt.invisible = Duration::from_millis(changed.invisible_time as u64);
+        self.receipt.revive_queue = changed.revive_queue;
+        Ok(())
+    }
+
+    fn lite_topic(&self) -> Option<&str> {
+        self.source.is_lite.then(|| self.message.lite_topic()).flatten()
+    }
+
+    /// Acknowledges deliveries of one consumer from one broker.
+    async fn ack_batch(deliveries: Vec<&Self>) -> Result<()> {
+        let (source, broker) = (&deliveries[0].source, deliveries[0].message.broker());
+        let mut acks = BTreeMap::new();
+        for Self { receipt, .. } in &deliveries {
+            let Receipt { start_offset, pop_time, revive_queue, retry, queue_id, .. } = *receipt;
+            let new_entry = || QueueAcks {
+                consumer_group: source.group.clone(),
+                topic: source.topic.clone(),
+                retry: retry.to_string(),
+                start_offset,
+                queue_id,
+                revive_queue,
+                pop_time: pop_time.0,
+                invisible_time: millis(receipt.invisible) as u64,
+                acked: Default::default(),
+            };
+            let pop = (retry, queue_id, start_offset, pop_time, receipt.invisible, revive_queue);
+            let entry = acks.entry(pop).or_insert_with(new_entry);
+            entry.acked.insert((receipt.offset - start_offset) as usize);
+        }
+        let batch = BatchAck { broker_name: broker.to_owned(), acks: acks.into_values().collect() };
+        source.client.ask(broker, &RequestCode::BatchAck, &body::encode(&batch)).await.map(drop)
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("message", &self.message)
+            .field("attempt", &self.attempt())
+            .finish_non_exhaustive()
+    }
+}
