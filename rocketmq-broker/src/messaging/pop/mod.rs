@@ -123,7 +123,12 @@ pub struct Popped {
 impl Popped {
     /// Each message with its receipt.
     pub fn messages(&self, broker_name: &str) -> impl Iterator<Item = (Record<'_>, Receipt)> {
-        let receipts = self.deliveries.iter().map(move |delivery| Receipt {
+        Records(&self.records).flatten().zip(self.receipts(broker_name))
+    }
+
+    /// The receipt of each message.
+    pub fn receipts(&self, broker_name: &str) -> impl Iterator<Item = Receipt> {
+        self.deliveries.iter().map(move |delivery| Receipt {
             start_offset: delivery.start_offset,
             pop_time: self.pop_time,
             invisible: self.invisible,
@@ -132,8 +137,7 @@ impl Popped {
             broker_name: broker_name.to_owned(),
             queue_id: delivery.queue_id,
             offset: delivery.offset,
-        });
-        Records(&self.records).flatten().zip(receipts)
+        })
     }
 }
 
