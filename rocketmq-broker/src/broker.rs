@@ -1,10 +1,11 @@
 //! The broker itself: opening, background work and closing. Its requests are in `messaging/`.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard};
-use rocketmq_common::{Clock, Timestamp, UniqueIds};
+use rocketmq_common::{Clock, Timestamp, TopicConfig, UniqueIds};
 use rocketmq_store::{Disk, Progress, Reader, Store};
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -31,6 +32,8 @@ pub(crate) struct Shared {
     pub unique_ids: UniqueIds,
     pub opened_at: Timestamp,
     pub topic_version: watch::Sender<u64>,
+    /// The topics that the latest versions stored, one each, since any other kind of change.
+    pub recent_topics: parking_lot::Mutex<VecDeque<Arc<TopicConfig>>>,
     /// Held by whoever has listed timers and not yet taken them.
     pub timer_turn: Mutex<()>,
     /// Rung when a timer or a check-back is due sooner than its task means to wake.
@@ -58,6 +61,7 @@ impl Broker {
             clients: Clients::default(),
             unique_ids: UniqueIds::default(),
             topic_version: watch::Sender::new(0),
+            recent_topics: Default::default(),
             timer_turn: Mutex::default(),
             timer_alarm: Notify::new(),
             check_alarm: Notify::new(),
@@ -148,7 +152,7 @@ impl Broker {
             return Err(Error::Invalid("names and store options change only at start-up".into()));
         }
         *self.0.settings.write() = settings;
-        self.announce_topics();
+        self.announce_topics(None);
         self.provide_built_in_topics()
     }
 

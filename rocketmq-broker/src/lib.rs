@@ -32,10 +32,12 @@
 
 mod broker;
 pub mod clients;
+pub mod config;
 mod error;
 mod ledger;
 mod messaging;
 mod pending;
+pub mod registration;
 mod settings;
 
 pub use broker::Broker;

@@ -1,88 +1,53 @@
 //! The name server's settings.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use rocketmq_runtime::config::{Bounded, Foreign, Schema, Treatment};
-use rocketmq_runtime::{LogFilter, config_key};
+use rocketmq_runtime::{LogFilter, config_sections};
 
-/// The settings of a [`NameServer`](crate::NameServer).
-#[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "`SCHEMA` describes each field")]
-pub struct NamesrvConfig {
-    pub bind: IpAddr,
-    pub port: u16,
-    pub idle_seconds: Bounded<90, 86_400>,
-    pub kv_path: Option<PathBuf>,
-    pub scan_millis: Bounded<10, 600_000>,
-    pub wait_for_brokers: bool,
-    pub wait_seconds: Bounded<0, 3600>,
-    pub order_in_routes: bool,
-    pub order_to_brokers: bool,
-    pub acting_masters: bool,
-    pub list_all_topics: bool,
-    pub list_topics: bool,
-    pub registrations_are_complete: bool,
-    pub log_filter: LogFilter,
-}
+config_sections! {
+    const KEYS for NamesrvConfig;
 
-impl Default for NamesrvConfig {
-    fn default() -> Self {
-        Self {
-            bind: Ipv4Addr::LOCALHOST.into(),
-            port: 9876,
-            idle_seconds: Bounded::of::<120>(),
-            kv_path: None,
-            scan_millis: Bounded::of::<5000>(),
-            wait_for_brokers: false,
-            wait_seconds: Bounded::of::<45>(),
-            order_in_routes: false,
-            order_to_brokers: true,
-            acting_masters: false,
-            list_all_topics: true,
-            list_topics: true,
-            registrations_are_complete: false,
-            log_filter: LogFilter::default(),
-        }
+    /// The settings of a [`NameServer`](crate::NameServer).
+    pub struct NamesrvConfig {
+        /// The address to listen on. `0.0.0.0` is every interface.
+        "namesrv.bindAddress" => bind: IpAddr = "127.0.0.1",
+        /// The port to listen on. 0 takes a free one.
+        "namesrv.listenPort" => port: u16 = "9876",
+        /// Seconds after which a silent connection is closed.
+        "namesrv.serverChannelMaxIdleTimeSeconds" => idle_seconds: Bounded<90, 86_400> = "120",
+        /// The file that keeps what `mqadmin updateKvConfig` sets. Unset, `rocketmq namesrv` uses
+        /// `rocketmq-data/namesrv/kvConfig.json`, and a library keeps it in memory.
+        "namesrv.kvConfigPath" => kv_path: Option<PathBuf> = "",
+        /// Milliseconds between searches for brokers that have fallen silent.
+        "namesrv.scanNotActiveBrokerInterval" => scan_millis: Bounded<10, 600_000> = "5000",
+        /// Give out no routes just after starting, while they may be incomplete.
+        "namesrv.needWaitForService" => wait_for_brokers: bool = "false",
+        /// For how many seconds.
+        "namesrv.waitSecondsForService" => wait_seconds: Bounded<0, 3600> = "45",
+        /// Put the queue order that `mqadmin updateOrderConf` sets into routes.
+        "namesrv.orderMessageEnable" => order_in_routes: bool = "false",
+        /// Tell registering brokers of those orders.
+        "namesrv.returnOrderTopicConfigToBroker" => order_to_brokers: bool = "true",
+        /// Route reads to a replica of Apache's that offers to stand in for its lost master.
+        "namesrv.supportActingMaster" => acting_masters: bool = "false",
+        /// Answer requests for the list of all topics.
+        "namesrv.enableAllTopicList" => list_all_topics: bool = "true",
+        /// Answer requests for topics by cluster or unit.
+        "namesrv.enableTopicList" => list_topics: bool = "true",
+        /// Drop the topics that a registration of Apache's broker leaves out. That broker needs
+        /// `enableSingleTopicRegister`.
+        "namesrv.deleteTopicWithBrokerRegistration" => registrations_are_complete: bool = "false",
+        /// What is logged.
+        "logging.filter" | "logFilter" => log_filter: LogFilter = "info",
     }
 }
 
 impl NamesrvConfig {
     /// Every key of a name server's file.
-    #[rustfmt::skip]
     pub const SCHEMA: Schema<Self> = Schema {
-        keys: &[
-            config_key!("namesrv.bindAddress", bind,
-                "The address to listen on. `0.0.0.0` is every interface."),
-            config_key!("namesrv.listenPort", port,
-                "The port to listen on. 0 takes a free one."),
-            config_key!("namesrv.serverChannelMaxIdleTimeSeconds", idle_seconds,
-                "Seconds after which a silent connection is closed."),
-            config_key!("namesrv.kvConfigPath", kv_path,
-                "The file that keeps what `mqadmin updateKvConfig` sets. Unset, `rocketmq namesrv` \
-                 uses `rocketmq-data/namesrv/kvConfig.json`, and a library keeps it in memory."),
-            config_key!("namesrv.scanNotActiveBrokerInterval", scan_millis,
-                "Milliseconds between searches for brokers that have fallen silent."),
-            config_key!("namesrv.needWaitForService", wait_for_brokers,
-                "Give out no routes just after starting, while they may be incomplete."),
-            config_key!("namesrv.waitSecondsForService", wait_seconds,
-                "For how many seconds."),
-            config_key!("namesrv.orderMessageEnable", order_in_routes,
-                "Put the queue order that `mqadmin updateOrderConf` sets into routes."),
-            config_key!("namesrv.returnOrderTopicConfigToBroker", order_to_brokers,
-                "Tell registering brokers of those orders."),
-            config_key!("namesrv.supportActingMaster", acting_masters,
-                "Route reads to a replica of Apache's that offers to stand in for its lost master."),
-            config_key!("namesrv.enableAllTopicList", list_all_topics,
-                "Answer requests for the list of all topics."),
-            config_key!("namesrv.enableTopicList", list_topics,
-                "Answer requests for topics by cluster or unit."),
-            config_key!("namesrv.deleteTopicWithBrokerRegistration", registrations_are_complete,
-                "Drop the topics that a registration of Apache's broker leaves out. That broker \
-                 needs `enableSingleTopicRegister`."),
-            config_key!("logging.filter" | "logFilter", log_filter,
-                "What is logged."),
-        ],
+        keys: KEYS,
         foreign: &[
             Foreign {
                 treatment: Treatment::Refused,

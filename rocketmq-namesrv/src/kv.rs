@@ -99,11 +99,10 @@ fn read(path: &Path) -> io::Result<Table> {
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let (directory, draft) = (path.parent().unwrap_or(&path), path.with_added_extension("draft"));
-    fs::create_dir_all(directory)?;
+    rocketmq_runtime::create_directory(directory)?;
     let mut file = File::create(&draft)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(&draft, &path)?;
-    // The directory itself may be new.
-    directory.ancestors().take(2).try_for_each(|directory| File::open(directory)?.sync_all())
+    File::open(directory)?.sync_all()
 }

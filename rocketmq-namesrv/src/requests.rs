@@ -1,17 +1,17 @@
 //! The name server's side of the remoting protocol.
 
-use std::fmt::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::RwLock;
 use rocketmq_remoting::body::{BrokerData, BrokerMemberGroup, DataVersion, KvTable, Route};
 use rocketmq_remoting::header::*;
 use rocketmq_remoting::{
-    Answered, Connection, Frame, Handler, Refusal, Reply, RequestCode, Responder, ResponseCode,
+    Answered, Connection, Endpoints, Frame, Handler, Refusal, Reply, RequestCode, Responder,
+    ResponseCode,
 };
-use rocketmq_runtime::config::{Format, Source};
+use rocketmq_runtime::config::UpdateError;
 
 use crate::NamesrvConfig;
 use crate::kv::KvStore;
@@ -41,6 +41,7 @@ pub(crate) struct Session {
     state: Arc<State>,
     connection: u64,
     reached: IpAddr,
+    is_same_host: bool,
     has_registered: bool,
 }
 
@@ -69,10 +70,13 @@ impl Drop for Session {
 
 impl Session {
     pub fn new(state: Arc<State>, connection: &Connection) -> Self {
+        let Endpoints { local, peer } = connection.endpoints();
+        let is_same_host = peer.ip().is_loopback() || peer.ip() == local.ip();
         Self {
             state,
             connection: connection.id(),
-            reached: connection.endpoints().local.ip(),
+            reached: local.ip(),
+            is_same_host,
             has_registered: false,
         }
     }
@@ -151,7 +155,9 @@ impl Session {
                 Ok(Reply::ok().json(&KvTable { table }))
             }
 
-            Code::GetNamesrvConfig => Ok(Reply::ok().body(self.config_as_properties())),
+            Code::GetNamesrvConfig => {
+                Ok(Reply::ok().body(NamesrvConfig::SCHEMA.to_properties(&self.state.config.read())))
+            }
             Code::UpdateNamesrvConfig => self.update_config(&request.body),
             _ => Ok(Reply::not_supported(request)),
         }
@@ -160,9 +166,7 @@ impl Session {
     fn route(&self, request: &Frame) -> Answer {
         let GetRoute { topic } = request.header()?;
         let config = self.state.config.read();
-        if config.wait_for_brokers
-            && self.state.started.elapsed() < Duration::from_secs(config.wait_seconds.get())
-        {
+        if config.wait_for_brokers && self.state.started.elapsed() < config.wait_seconds.seconds() {
             return Err(failure("the name server is still waiting for brokers to register"));
         }
         let is_zoned = request.fields.get(ZONE_MODE) == Some("true");
@@ -208,6 +212,7 @@ impl Session {
         let topics = Topics::decode(&broker, &request.body)?;
         let config = self.state.config.read();
         broker.all_topics |= config.registrations_are_complete;
+        broker.every_interface &= self.is_same_host;
 
         let mut routes = self.state.routes.write();
         let zone = request.fields.get(ZONE_NAME);
@@ -257,40 +262,19 @@ impl Session {
         })
     }
 
-    fn config_as_properties(&self) -> String {
-        let config = self.state.config.read();
-        NamesrvConfig::SCHEMA.keys.iter().fold(String::new(), |mut text, key| {
-            let _ = writeln!(
-                text,
-                "{}={}",
-                key.name(Format::Properties),
-                key.value(&config).replace('\\', r"\\")
-            );
-            text
-        })
-    }
-
     /// Applies all of the change or none of it, until the next restart.
     fn update_config(&self, properties: &[u8]) -> Answer {
-        let invalid = |error| Refusal::new(ResponseCode::INVALID_PARAMETER, error);
-        let source = Source::parse("request", Format::Properties, properties).map_err(invalid)?;
-        let allowed = NamesrvConfig::REMOTELY_SETTABLE;
-        if let Some(other) =
-            source.assignments.iter().find(|each| !allowed.contains(&each.key.as_str()))
-        {
-            let remark = format!(
-                "{:?} cannot be set remotely; these can: {}",
-                other.key,
-                allowed.join(", ")
-            );
-            return Err(Refusal::new(ResponseCode::NO_PERMISSION, remark));
-        }
         let mut config = self.state.config.write();
-        *config = NamesrvConfig::SCHEMA.load(&source, config.clone()).map_err(invalid)?.config;
-        source
-            .assignments
-            .iter()
-            .for_each(|each| tracing::info!("{} is now {}", each.key, each.value));
+        let updated = NamesrvConfig::SCHEMA.update(
+            config.clone(),
+            properties,
+            &NamesrvConfig::REMOTELY_SETTABLE,
+        );
+        *config = updated.map_err(|error| match error {
+            UpdateError::NotAllowed { .. } => Refusal::new(ResponseCode::NO_PERMISSION, error),
+            UpdateError::Invalid(_) => Refusal::new(ResponseCode::INVALID_PARAMETER, error),
+        })?;
+        tracing::info!("settings changed remotely: {}", String::from_utf8_lossy(properties).trim());
         Ok(Reply::ok())
     }
 }

@@ -39,6 +39,8 @@ struct ReplicaSet {
 struct Member {
     address: String,
     ha_address: String,
+    /// It listens on every interface of this very host.
+    is_wherever_we_are: bool,
     version: DataVersion,
     connection: u64,
     heard: Instant,
@@ -65,7 +67,7 @@ pub(crate) enum Rejected {
 /// What depends on who asks.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
-    /// The address at which the client reached us. It stands in for a broker's `0.0.0.0`.
+    /// The address at which the client reached us, and so can reach a broker on this host.
     pub reached: IpAddr,
     /// Leaves out the brokers of other zones, unless they have lost their master.
     pub zone: Option<&'a str>,
@@ -118,6 +120,7 @@ impl Routes {
         let member = Member {
             address: address.to_owned(),
             ha_address: broker.ha_address.to_owned(),
+            is_wherever_we_are: broker.every_interface,
             version: topics.version,
             connection,
             heard: now,
@@ -300,12 +303,9 @@ impl ReplicaSet {
 }
 
 impl Member {
-    /// A broker in our own process that listens on every interface is wherever we are.
     fn address_for(&self, reached: IpAddr) -> String {
         match self.address.parse::<SocketAddr>() {
-            Ok(any) if any.ip().is_unspecified() => {
-                SocketAddr::new(reached, any.port()).to_string()
-            }
+            Ok(own) if self.is_wherever_we_are => SocketAddr::new(reached, own.port()).to_string(),
             _ => self.address.clone(),
         }
     }

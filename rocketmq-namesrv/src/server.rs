@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rocketmq_remoting::{Options, Server};
 use rocketmq_runtime::{
@@ -37,10 +37,7 @@ impl NameServer {
         let _runtime = context.runtime().enter();
         let kv = KvStore::open(config.kv_path.clone())?;
         let (listener, address) = listen("name server", SocketAddr::new(config.bind, config.port))?;
-        let options = Options {
-            idle_timeout: Duration::from_secs(config.idle_seconds.get()),
-            ..Options::default()
-        };
+        let options = Options { idle_timeout: config.idle_seconds.seconds(), ..Options::default() };
         let scan_interval = config.scan_millis.millis();
         let config = NamesrvConfig { port: address.port(), ..config }.into();
         let state =

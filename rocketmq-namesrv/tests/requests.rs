@@ -199,7 +199,7 @@ async fn a_remote_update_takes_effect_whole_and_can_name_no_path() {
 
 #[tokio::test]
 async fn a_name_server_that_waits_for_brokers_gives_out_no_route_yet() {
-    let wait_seconds = rocketmq_runtime::config::Bounded::of::<3600>();
+    let wait_seconds = rocketmq_runtime::config::Bounded::new(3600).unwrap();
     let server =
         start(NamesrvConfig { wait_for_brokers: true, wait_seconds, ..NamesrvConfig::default() });
     assert_eq!(Peer::of(&server).route("orders").await, Err(ResponseCode::SYSTEM_ERROR));

@@ -28,6 +28,7 @@
 
 pub mod config;
 mod context;
+mod directory;
 mod lifecycle;
 mod listen;
 mod probes;
@@ -37,15 +38,13 @@ mod security;
 mod telemetry;
 
 pub use context::{ChildServiceContext, ServiceContext, TaskGuard};
+pub use directory::{DEFAULT_DATA_DIRECTORY, create_directory};
 pub use lifecycle::{
     DEFAULT_SHUTDOWN_TIMEOUT, LifecycleError, Phase, ReadinessCheck, Service, ServiceLifecycle,
 };
 pub use listen::{ListenError, listen};
 pub use report::{ComponentReport, Outcome, ShutdownReport};
 pub use telemetry::{LogFilter, TelemetryError, TelemetryRuntimeGuard};
-
-/// Where a server keeps its data unless told otherwise, relative to the working directory.
-pub const DEFAULT_DATA_DIRECTORY: &str = "rocketmq-data";
 
 /// An error that its receiver can only report.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -2,13 +2,13 @@
 
 use std::{
     fmt,
-    io::stderr,
+    io::{self, stderr},
     path::{Path, PathBuf},
     str::FromStr,
 };
 
 use tracing::{field::Field, level_filters::LevelFilter};
-use tracing_appender::rolling::{InitError, RollingFileAppender, Rotation};
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::{
     Registry,
     field::MakeExt,
@@ -17,6 +17,8 @@ use tracing_subscriber::{
     layer::SubscriberExt,
     reload,
 };
+
+use crate::create_directory;
 
 const DAYS_OF_LOGS: usize = 14;
 
@@ -68,7 +70,7 @@ pub enum TelemetryError {
         /// Where the files were to go.
         directory: PathBuf,
         /// Why they cannot.
-        source: InitError,
+        source: io::Error,
     },
     /// The process has a logger already; use [`TelemetryRuntimeGuard::inherited`].
     #[error("a logger is already installed in this process")]
@@ -114,12 +116,16 @@ impl TelemetryRuntimeGuard {
 }
 
 fn daily_files(directory: &Path, name: &str) -> Result<RollingFileAppender, TelemetryError> {
-    RollingFileAppender::builder()
-        .rotation(Rotation::DAILY)
-        .max_log_files(DAYS_OF_LOGS)
-        .filename_prefix(name)
-        .filename_suffix("log")
-        .build(directory)
+    let daily =
+        RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(DAYS_OF_LOGS);
+    create_directory(directory)
+        .and_then(|()| {
+            daily
+                .filename_prefix(name)
+                .filename_suffix("log")
+                .build(directory)
+                .map_err(io::Error::other)
+        })
         .map_err(|source| TelemetryError::Directory { directory: directory.to_owned(), source })
 }
 

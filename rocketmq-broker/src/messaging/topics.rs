@@ -13,6 +13,8 @@ use crate::ledger::{Change, Locked};
 use crate::{Broker, Pending};
 
 const MAX_TOPICS: usize = 1_000_000;
+/// A name server that is further behind than this is sent the whole table.
+const RECENT_TOPICS: usize = 1024;
 
 impl Broker {
     /// Creates a topic or changes it. Its attributes are a list of changes: `+name` or `name` sets
@@ -70,7 +72,24 @@ impl Broker {
         self.0.topic_version.subscribe()
     }
 
-    pub(crate) fn announce_topics(&self) {
+    /// The present version and the topics stored after `version`, unless there is more to tell.
+    pub(crate) fn topics_since(&self, version: u64) -> Option<(u64, Vec<Arc<TopicConfig>>)> {
+        let recent = self.0.recent_topics.lock();
+        let present = *self.0.topic_version.borrow();
+        let known = recent.len().checked_sub((present - version).try_into().ok()?)?;
+        Some((present, recent.range(known..).cloned().collect()))
+    }
+
+    /// Starts a new version, in which `stored` is all that changed, or else anything may have.
+    pub(crate) fn announce_topics(&self, stored: Option<Arc<TopicConfig>>) {
+        let mut recent = self.0.recent_topics.lock();
+        if recent.len() == RECENT_TOPICS {
+            recent.pop_front();
+        }
+        match stored {
+            Some(topic) => recent.push_back(topic),
+            None => recent.clear(),
+        }
         self.0.topic_version.send_modify(|version| *version += 1);
     }
 
@@ -146,7 +165,7 @@ impl Broker {
         };
         locked.change(Change::Topic { id, config: config.into() });
         locked.state.topic_mut(id).waiters.wake_all();
-        self.announce_topics();
+        self.announce_topics(Some(locked.state.topic_mut(id).config.clone()));
         Ok(id)
     }
 
@@ -157,6 +176,6 @@ impl Broker {
             locked.log.drop_queue(queue);
         }
         locked.change(Change::TopicDeleted(topic.id));
-        self.announce_topics();
+        self.announce_topics(None);
     }
 }

@@ -123,8 +123,7 @@ fn a_zone_or_a_deletion_in_one_cluster_leaves_the_other_brokers() {
 
 #[test]
 fn a_broker_on_every_interface_is_shown_where_the_client_reached_us() {
-    assert_eq!(
-        orders(&routes_of([broker("a", 0, "0.0.0.0:7")]), ANYONE),
-        [r#"{0: "10.0.0.9:7"} 6"#]
-    );
+    let mut neighbour = broker("a", 0, "127.0.0.1:7");
+    neighbour.broker.every_interface = true;
+    assert_eq!(orders(&routes_of([neighbour]), ANYONE), [r#"{0: "10.0.0.9:7"} 6"#]);
 }

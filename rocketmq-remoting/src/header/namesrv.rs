@@ -23,6 +23,8 @@ headers! {
         body_crc: i32 = "bodyCrc32",
         /// Ours alone: the broker has no topics but these.
         all_topics: bool = "allTopics",
+        /// Ours alone: any address of the broker's host leads to it.
+        every_interface: bool = "everyInterface",
     }
 
     /// Tells a replica where its master is.

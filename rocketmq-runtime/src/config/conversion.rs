@@ -70,6 +70,12 @@ impl ConversionReport {
 }
 
 impl ConversionEntry {
+    /// The same entry, for a key that was read apart from its `section`.
+    pub fn within(self, section: &str) -> Self {
+        let key = format!("{section}.{}", self.original_key);
+        Self::new(&key, self.status, &[&key])
+    }
+
     pub(super) fn new(key: &str, status: ConversionStatus, paths: &[&str]) -> Self {
         let lower = key.to_ascii_lowercase();
         let sensitive = [

@@ -6,6 +6,7 @@
 //! names its file and line.
 
 mod conversion;
+mod key;
 mod properties;
 mod schema;
 mod source;
@@ -13,6 +14,7 @@ mod toml;
 mod value;
 
 pub use conversion::{ConversionEntry, ConversionReport, ConversionStatus, ConversionWarning};
-pub use schema::{Foreign, Key, Loaded, Schema, Treatment};
+pub use key::Key;
+pub use schema::{Foreign, Loaded, Schema, Treatment, UpdateError};
 pub use source::{Assignment, ConfigError, Format, Source, decode_text};
 pub use value::{Bounded, Value};

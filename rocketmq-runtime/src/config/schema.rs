@@ -1,69 +1,15 @@
 //! The keys of a configuration: those that set something, and those of Apache's that do not.
 
-use std::{collections::HashMap, fmt::Write};
-
-use super::{
-    Assignment, ConfigError, ConversionEntry, ConversionReport, ConversionStatus,
-    ConversionWarning, Format, Source,
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Write,
 };
 
-/// One setting of the configuration `C`. Made by [`config_key!`](crate::config_key).
-pub struct Key<C> {
-    /// Its canonical name, sections included.
-    pub path: &'static str,
-    /// Its name in a properties file, if that is not the last part of `path`.
-    pub java: Option<&'static str>,
-    /// What it does, for the reference page.
-    pub about: &'static str,
-    /// Its value in a configuration as text, and what such text must be.
-    pub get: fn(&C) -> (String, String),
-    /// Sets it from text. `None` means that the text is no value for it.
-    pub set: fn(&mut C, &str) -> Option<()>,
-}
-
-/// Defines a [`Key`](crate::config::Key) for a field whose type is a [`Value`](crate::config::Value):
-/// `config_key!("store.flushDiskType", store.flush, "What it does.")`. A name for properties files
-/// may follow the path, as in `"broker.brokerIp1" | "brokerIP1"`.
-#[macro_export]
-macro_rules! config_key {
-    ($path:literal $(| $java:literal)?, $($field:ident).+, $about:literal) => {
-        $crate::config::Key {
-            path: $path,
-            java: [$(Some($java),)? None][0],
-            about: $about,
-            get: |config| $crate::config::Key::describe(&config.$($field).+),
-            set: |config, text| $crate::config::Value::parse(text).map(|value| config.$($field).+ = value),
-        }
-    };
-}
-
-impl Key<()> {
-    #[doc(hidden)]
-    pub fn describe<V: super::Value>(value: &V) -> (String, String) {
-        (value.print(), V::expected())
-    }
-}
-
-impl<C> Key<C> {
-    /// The name of this key in a file of `format`.
-    pub fn name(&self, format: Format) -> &'static str {
-        match format {
-            Format::Toml => self.path,
-            Format::Properties => self.java.unwrap_or_else(|| last_part(self.path)),
-        }
-    }
-
-    /// The value of this key in `config`, as text.
-    pub fn value(&self, config: &C) -> String {
-        (self.get)(config).0
-    }
-
-    /// Sets this key in `config`, or says what `text` should have been.
-    pub fn assign(&self, config: &mut C, text: &str) -> Result<(), String> {
-        (self.set)(config, text)
-            .ok_or_else(|| format!("expected {}, found {text:?}", (self.get)(config).1))
-    }
-}
+use super::key::last_part;
+use super::{
+    Assignment, ConfigError, ConversionEntry, ConversionReport, ConversionStatus,
+    ConversionWarning, Format, Key, Source,
+};
 
 /// What to do about a key that sets nothing here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +57,22 @@ pub struct Loaded<C> {
     pub report: ConversionReport,
     /// For each key that the file set, by canonical name, its line.
     pub lines: HashMap<&'static str, usize>,
+}
+
+/// Why a remote request changed no setting.
+#[derive(Debug, thiserror::Error)]
+pub enum UpdateError {
+    /// It names a key that only the file may set.
+    #[error("{key:?} cannot be set remotely; these can: {allowed}")]
+    NotAllowed {
+        /// That key.
+        key: String,
+        /// The keys that it could have named.
+        allowed: String,
+    },
+    /// Its syntax or a value is wrong.
+    #[error(transparent)]
+    Invalid(#[from] ConfigError),
 }
 
 impl<C> Schema<C> {
@@ -239,9 +201,26 @@ impl<C> Schema<C> {
             .unwrap_or_default()
     }
 
-    /// Each key, by its canonical name, with its value in `config`.
-    pub fn values(&self, config: &C) -> impl Iterator<Item = (&'static str, String)> {
-        self.keys.iter().map(move |key| (key.path, key.value(config)))
+    /// Every value of `config`, under the names and in the syntax of a properties file.
+    pub fn to_properties(&self, config: &C) -> String {
+        // Where two keys share a name, as the root directories do, the later one stands for both.
+        let values: BTreeMap<_, _> =
+            self.keys.iter().map(|key| (key.name(Format::Properties), key.value(config))).collect();
+        values
+            .iter()
+            .map(|(name, value)| format!("{name}={}\n", value.replace('\\', r"\\")))
+            .collect()
+    }
+
+    /// `config` with a remote request's `properties` applied. They may set only `allowed` keys.
+    pub fn update(&self, config: C, properties: &[u8], allowed: &[&str]) -> Result<C, UpdateError> {
+        let source = Source::parse("request", Format::Properties, properties)?;
+        match source.assignments.iter().find(|each| !allowed.contains(&each.key.as_str())) {
+            Some(other) => {
+                Err(UpdateError::NotAllowed { key: other.key.clone(), allowed: allowed.join(", ") })
+            }
+            None => Ok(self.load(&source, config)?.config),
+        }
     }
 
     /// A Markdown table of the keys, with their values in `defaults`.
@@ -254,7 +233,8 @@ impl<C> Schema<C> {
             let _ = writeln!(
                 table,
                 "| `{}`{java} | {default} | {expected} | {} |",
-                key.path, key.about
+                key.path,
+                key.about.trim()
             );
         }
         table
@@ -269,10 +249,6 @@ impl<C> Schema<C> {
         }
         table
     }
-}
-
-fn last_part(path: &str) -> &str {
-    path.rsplit('.').next().unwrap_or(path)
 }
 
 fn is_respelling<C>(key: &Key<C>, name: &str) -> bool {

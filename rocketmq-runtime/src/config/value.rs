@@ -116,12 +116,6 @@ impl<const MIN: u64, const MAX: u64> Bounded<MIN, MAX> {
         (MIN..=MAX).contains(&number).then_some(Self(number))
     }
 
-    /// The constant `N`, whose range the compiler checks.
-    pub const fn of<const N: u64>() -> Self {
-        const { assert!(MIN <= N && N <= MAX) };
-        Self(N)
-    }
-
     /// The number.
     pub const fn get(self) -> u64 {
         self.0
@@ -130,6 +124,11 @@ impl<const MIN: u64, const MAX: u64> Bounded<MIN, MAX> {
     /// The number, taken as milliseconds.
     pub const fn millis(self) -> Duration {
         Duration::from_millis(self.0)
+    }
+
+    /// The number, taken as seconds.
+    pub const fn seconds(self) -> Duration {
+        Duration::from_secs(self.0)
     }
 }
 

@@ -1,0 +1,19 @@
+//! The broker's tables in `docs/configuration.md`.
+
+use rocketmq_runtime::config::Treatment;
+
+use super::{BrokerConfig, LISTENER_SCHEMA, ListenerSection, LiveConfig, SCHEMA};
+
+impl BrokerConfig {
+    /// The Markdown that describes every key, in parts, each with its name.
+    pub fn reference() -> [(&'static str, String); 6] {
+        [
+            ("broker keys", SCHEMA.key_reference(&Self::default())),
+            ("listener keys", LISTENER_SCHEMA.key_reference(&ListenerSection::default())),
+            ("broker remote keys", format!("`{}`\n", LiveConfig::REMOTELY_SETTABLE.join("`, `"))),
+            ("refused keys", SCHEMA.foreign_reference(Treatment::Refused)),
+            ("unsupported keys", SCHEMA.foreign_reference(Treatment::Unsupported)),
+            ("inapplicable keys", SCHEMA.foreign_reference(Treatment::NotApplicable)),
+        ]
+    }
+}

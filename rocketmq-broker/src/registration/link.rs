@@ -1,0 +1,217 @@
+//! The conversation with one name server.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use rocketmq_common::{Permission, TopicConfig};
+use rocketmq_remoting::body::{self, DataVersion, QueueData, Registration, Route, TopicTable};
+use rocketmq_remoting::header::{GetRoute, RegisterBroker, UnregisterBroker};
+use rocketmq_remoting::{Connection, Pool, Request, RequestCode};
+use rocketmq_runtime::BoxError;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Standing;
+use crate::Broker;
+use crate::config::Advertised;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// A name server also forgets a broker whose connection closes, so this need not succeed.
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(200);
+/// So many fit in a frame even with the longest names.
+const TOPICS_PER_REQUEST: usize = 20_000;
+
+pub(super) struct Link {
+    pub broker: Broker,
+    pub name_server: String,
+    pub advertise: Option<Advertised>,
+    pub bound: SocketAddr,
+    pub period: Duration,
+    pub timeout: Duration,
+    pub standing: watch::Sender<Standing>,
+}
+
+impl Link {
+    /// Stays registered until `stopping` is cancelled, and then unregisters.
+    pub async fn run(self, stopping: CancellationToken) {
+        let pool = Pool::default();
+        stopping.run_until_cancelled(self.stay_registered(&pool)).await;
+        let last =
+            self.standing.send_replace(Standing::Unreachable("the broker is stopping".into()));
+        let farewell = async {
+            if let Standing::Told { connection, .. } = last {
+                let _ = Session::new(&self, connection).unregister().await;
+            }
+            pool.close().await;
+        };
+        let _ = timeout(FAREWELL_TIMEOUT, farewell).await;
+    }
+
+    async fn stay_registered(&self, pool: &Pool) {
+        loop {
+            let error = match timeout(self.timeout, pool.get(&self.name_server)).await {
+                Ok(Ok(connection)) => {
+                    let Err(error) = Session::new(self, connection.clone()).keep_told().await;
+                    connection.close();
+                    format!("{}: {error}", self.name_server)
+                }
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("{}: no connection within {:?}", self.name_server, self.timeout),
+            };
+            // Start-up reports a failed first attempt itself, unless it can go on without.
+            let before = self.standing.send_replace(Standing::Unreachable(error.clone()));
+            sleep(RETRY_PAUSE).await;
+            if !matches!(before, Standing::Unreachable(_)) {
+                tracing::warn!("not registered, and trying again: {error}");
+            }
+        }
+    }
+}
+
+/// One connection to the name server.
+struct Session<'a> {
+    link: &'a Link,
+    connection: Connection,
+    cluster: String,
+    broker_name: String,
+    address: String,
+    /// The broker listens on every interface and the operator has named none of them.
+    every_interface: bool,
+    opened: u64,
+}
+
+impl<'a> Session<'a> {
+    fn new(link: &'a Link, connection: Connection) -> Self {
+        let Link { advertise, bound, broker, .. } = link;
+        let every_interface = advertise.is_none() && bound.ip().is_unspecified();
+        let host = match connection.endpoints().local.ip() {
+            _ if !every_interface => bound.ip(),
+            towards_name_server if towards_name_server.is_loopback() && bound.is_ipv4() => {
+                Ipv4Addr::LOCALHOST.into()
+            }
+            towards_name_server => towards_name_server,
+        };
+        let own = || SocketAddr::new(host, bound.port()).to_string();
+        let address =
+            advertise.as_ref().map_or_else(own, |advertised| advertised.with_port(bound.port()));
+        let opened = broker.clock().now().0;
+        let settings = broker.settings();
+        let (cluster, broker_name) = (settings.cluster_name.clone(), settings.broker_name.clone());
+        Self { link, connection, cluster, broker_name, address, every_interface, opened }
+    }
+
+    async fn keep_told(&self) -> Result<std::convert::Infallible, BoxError> {
+        let mut changes = self.link.broker.watch_topics();
+        let mut told = self.register_all().await?;
+        self.greet();
+        let mut renewal = Instant::now() + self.link.period;
+        loop {
+            self.link.standing.send_replace(Standing::Told {
+                version: told,
+                connection: self.connection.clone(),
+            });
+            tokio::select! {
+                biased;
+                () = self.connection.closed() => return Err("it closed the connection".into()),
+                () = sleep_until(renewal) => {
+                    told = self.register_all().await?;
+                    renewal = Instant::now() + self.link.period;
+                }
+                Ok(()) = changes.changed() => told = self.register_changes(told).await?,
+            }
+        }
+    }
+
+    fn greet(&self) {
+        let (name_server, address) = (&self.link.name_server, &self.address);
+        if self.link.bound.ip().is_loopback()
+            && !self.connection.endpoints().peer.ip().is_loopback()
+        {
+            tracing::warn!(
+                name_server,
+                address,
+                "registered, but listening on loopback alone: set `brokerIP1` or `bindAddress`"
+            );
+        } else {
+            tracing::info!(name_server, address, "registered");
+        }
+    }
+
+    /// Returns the version of the topics that the name server now has.
+    async fn register_all(&self) -> Result<u64, BoxError> {
+        let version = *self.link.broker.watch_topics().borrow();
+        let topics = self.link.broker.topics();
+        for (number, part) in (0..).zip(topics.chunks(TOPICS_PER_REQUEST)) {
+            // Apache's name server takes changes only under a version that it has not just seen.
+            let counter = (version as i64 * 64 + number) & i64::from(i32::MAX);
+            let version = DataVersion { state_version: 0, timestamp: self.opened as i64, counter };
+            let table =
+                part.iter().map(|topic| (topic.name.clone(), self.as_routed(topic))).collect();
+            let body = body::encode(&Registration {
+                topics: TopicTable { topics: table, version },
+                ..Default::default()
+            });
+            let header = RegisterBroker {
+                cluster: &self.cluster,
+                broker_name: &self.broker_name,
+                address: &self.address,
+                // Required, though only a replica would use it.
+                ha_address: &self.address,
+                enable_acting_master: Some(false),
+                body_crc: RegisterBroker::checksum(&body),
+                all_topics: part.len() == topics.len(),
+                every_interface: self.every_interface,
+                ..RegisterBroker::default()
+            };
+            self.call(&header, &body).await?;
+        }
+        Ok(version)
+    }
+
+    /// Sends only what is new since `told`, so that making a topic costs the same however many
+    /// there are. Returns the version that the name server now has.
+    async fn register_changes(&self, told: u64) -> Result<u64, BoxError> {
+        let Some((version, topics)) = self.link.broker.topics_since(told) else {
+            return self.register_all().await;
+        };
+        for topic in topics {
+            let route = Route {
+                queues: vec![QueueData::of(&self.broker_name, &self.as_routed(&topic))],
+                ..Route::default()
+            };
+            let header = GetRoute { topic: &topic.name };
+            // Release 4 lacks this request, and any name server refuses it once it has forgotten us.
+            if self
+                .call(&header.with_code(RequestCode::RegisterTopic), &body::encode(&route))
+                .await
+                .is_err()
+            {
+                return self.register_all().await;
+            }
+        }
+        Ok(version)
+    }
+
+    async fn unregister(&self) -> Result<(), BoxError> {
+        let Self { cluster, broker_name, address, .. } = self;
+        self.call(&UnregisterBroker { cluster, broker_name, broker_id: 0, address }, &[]).await
+    }
+
+    /// `topic` without what routes do not carry, and allowing no more than the broker does.
+    fn as_routed(&self, topic: &TopicConfig) -> TopicConfig {
+        let allowed = self.link.broker.settings().permission.0 | Permission::INHERIT.0;
+        let permission = Permission(topic.permission.0 & allowed);
+        TopicConfig {
+            name: topic.name.clone(),
+            permission,
+            attributes: Default::default(),
+            ..*topic
+        }
+    }
+
+    async fn call(&self, request: &impl Request, body: &[u8]) -> Result<(), BoxError> {
+        self.connection.call(request, body, self.link.timeout).await?.success()?;
+        Ok(())
+    }
+}
