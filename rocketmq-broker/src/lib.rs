@@ -34,6 +34,7 @@ mod broker;
 pub mod clients;
 pub mod config;
 mod error;
+pub mod front;
 mod ledger;
 mod messaging;
 mod pending;

@@ -14,7 +14,6 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use rocketmq_common::filter::Filter;
-use rocketmq_common::sharding::java_hash;
 use rocketmq_remoting::body::{
     self, ConsumerData, Heartbeat, LiteAction, LiteChange, LiteSubscriptionCtl, OffsetOption,
     ProducerData, SubVersion, Subscription,
@@ -226,13 +225,5 @@ impl Member {
 
 /// A subscription as heartbeats carry it.
 pub(crate) fn subscription(topic: &str, filter: &Filter) -> Subscription {
-    let tags: Vec<String> = filter.listed_tags().map(str::to_owned).collect();
-    Subscription {
-        topic: topic.to_owned(),
-        expression: filter.expression().to_owned(),
-        expression_type: filter.kind().to_owned(),
-        version: SubVersion(now().0 as i64),
-        tag_codes: tags.iter().map(|tag| java_hash(tag)).collect(),
-        tags,
-    }
+    Subscription::new(topic, filter, SubVersion(now().0 as i64))
 }

@@ -3,6 +3,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
+
 use crate::connection::{Replies, ReplyTo, Waiting};
 use crate::{Frame, Reply, WriteFields};
 
@@ -81,7 +83,8 @@ impl Responder<'_> {
     }
 
     /// Answers with what `future` returns. It is polled at once and dropped if the connection
-    /// ends. A server that is stopping waits for it.
+    /// ends. A server that is stopping waits for it. If too many wait already, it is dropped unpolled
+    /// and the answer is "busy".
     pub fn later<R: Into<Reply>>(
         self,
         future: impl Future<Output = R> + Send + 'static,
@@ -96,6 +99,18 @@ impl Responder<'_> {
         future: impl Future<Output = R> + Send + 'static,
     ) -> Answered {
         self.wait(true, Box::pin(async { future.await.into() }))
+    }
+
+    /// Sends `reply` once `ready` is done. This is for work that has been run already, so unlike
+    /// [`later`](Self::later) it is never answered busy.
+    pub fn send_when(
+        self,
+        ready: impl Future<Output = ()> + Send + 'static,
+        reply: Reply,
+    ) -> Answered {
+        let future = Box::pin(ready.map(|()| reply));
+        self.replies.wait(Waiting { to: self.to, is_long_poll: false, future });
+        DONE
     }
 
     /// Pushes back on the client: reads nothing more, and offers the same request again when

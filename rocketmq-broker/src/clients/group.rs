@@ -109,13 +109,16 @@ impl Group {
         self.filters.keys()
     }
 
-    pub fn subscription(&self, topic: &str, asking: Option<&Client>) -> Option<&Subscription> {
-        let own = asking.and_then(|client| self.members.get(&client.into()));
-        own.and_then(|(_, consumer)| consumer.subscriptions.get(topic)).or_else(|| {
-            let all =
-                self.members.values().filter_map(|(_, consumer)| consumer.subscriptions.get(topic));
-            all.max_by_key(|subscription| subscription.version)
-        })
+    pub fn subscription(
+        &self,
+        topic: &str,
+        mut asking: impl Iterator<Item = Key>,
+    ) -> Option<(Subscription, MessageModel)> {
+        let of = |(_, consumer): &Member| {
+            Some((consumer.subscriptions.get(topic)?.clone(), consumer.model))
+        };
+        let newest = || self.members.values().filter_map(of).max_by_key(|found| found.0.version);
+        asking.find_map(|key| of(self.members.get(&key)?)).or_else(newest)
     }
 
     pub fn ids(&self) -> Vec<Arc<str>> {

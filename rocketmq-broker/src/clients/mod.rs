@@ -126,6 +126,12 @@ impl Clients {
         self.change(|registry| registry.join_consumers(client, group, consumer, now));
     }
 
+    /// Notes how to reach a `client` that reads lite topics for `group`. A proxy sends no
+    /// heartbeats for such clients.
+    pub fn join_lite_readers(&self, client: &Client, group: &str, now: Timestamp) {
+        self.registry.write().hear(client, Role::LiteReader, group, now);
+    }
+
     /// Takes `client` out of a producer group.
     pub fn leave_producers(&self, client: &Client, group: &str) {
         self.change(|registry| registry.leave(&client.into(), Role::Producer, group));
@@ -140,6 +146,13 @@ impl Clients {
     /// still be working on those queues.
     pub fn disconnect(&self, client: &Client) {
         self.change(|registry| registry.disconnect(&client.into()));
+    }
+
+    /// [Disconnects](Self::disconnect) every client on `link`.
+    pub fn disconnect_link(&self, link: &Arc<dyn Link>) {
+        self.change(|registry| {
+            Vec::from_iter(registry.keys_on(link)).iter().for_each(|key| registry.disconnect(key));
+        });
     }
 
     /// Ends the memberships and locks whose time is up, and returns when the next membership's is.
@@ -167,15 +180,17 @@ impl Clients {
         registry.group(group).map(|group| group.filters(topic).to_vec()).unwrap_or_default()
     }
 
-    /// The subscription that applies to a pull: that of the client `asking` if it has one, and
-    /// otherwise the newest in the group.
+    /// The subscription that applies to a pull, and its consumer's model: that of a member on the
+    /// link that is `asking` if it has one, and otherwise the newest in the group.
     pub fn subscription(
         &self,
         group: &str,
         topic: &str,
-        asking: Option<&Client>,
-    ) -> Option<Subscription> {
-        self.registry.read().group(group)?.subscription(topic, asking).cloned()
+        asking: Option<&Arc<dyn Link>>,
+    ) -> Option<(Subscription, MessageModel)> {
+        let registry = self.registry.read();
+        let asking = asking.into_iter().flat_map(|link| registry.keys_on(link));
+        registry.group(group)?.subscription(topic, asking)
     }
 
     /// The ids of a consumer group's members, sorted. An id that two of them share appears once,

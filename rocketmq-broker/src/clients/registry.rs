@@ -1,6 +1,8 @@
 //! Memberships, indexed both by client and by group.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -19,14 +21,19 @@ pub(super) struct Key {
 
 impl From<&Client> for Key {
     fn from(client: &Client) -> Self {
-        Self { id: client.id.clone(), link: Arc::as_ptr(&client.link).addr() }
+        Self { id: client.id.clone(), link: address_of(&client.link) }
     }
+}
+
+fn address_of(link: &Arc<dyn Link>) -> usize {
+    Arc::as_ptr(link).addr()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Role {
     Producer,
     Consumer,
+    LiteReader,
 }
 
 struct Presence {
@@ -38,6 +45,8 @@ struct Presence {
 #[derive(Default)]
 pub(super) struct Registry {
     clients: BTreeMap<Key, Presence>,
+    /// The ids of `clients`, by link.
+    links: HashMap<usize, BTreeSet<Arc<str>>>,
     producers: HashMap<String, BTreeSet<Key>>,
     consumers: HashMap<String, Group>,
     /// The consumer groups that have changed since [`Registry::settle`].
@@ -63,7 +72,8 @@ impl Registry {
         }
     }
 
-    fn hear(&mut self, client: &Client, role: Role, group: &str, now: Timestamp) {
+    pub fn hear(&mut self, client: &Client, role: Role, group: &str, now: Timestamp) {
+        self.links.entry(address_of(&client.link)).or_default().insert(client.id.clone());
         let arrival = || Presence { client: client.clone(), heard: HashMap::default() };
         let presence = self.clients.entry(client.into()).or_insert_with(arrival);
         presence.heard.insert((role, group.to_owned()), now);
@@ -76,14 +86,11 @@ impl Registry {
         }
         if presence.heard.is_empty() {
             self.clients.remove(key);
+            remove_from(&mut self.links, &key.link, &key.id);
         }
         match role {
-            Role::Producer => {
-                let members = self.producers.get_mut(group);
-                if members.is_some_and(|members| members.remove(key) && members.is_empty()) {
-                    self.producers.remove(group);
-                }
-            }
+            Role::LiteReader => {}
+            Role::Producer => remove_from(&mut self.producers, group, key),
             Role::Consumer => {
                 self.consumers.get_mut(group).into_iter().for_each(|members| members.remove(key));
                 self.changed.insert(group.to_owned());
@@ -131,6 +138,11 @@ impl Registry {
         to_notify
     }
 
+    pub fn keys_on(&self, link: &Arc<dyn Link>) -> impl Iterator<Item = Key> {
+        let link = address_of(link);
+        self.links.get(&link).into_iter().flatten().map(move |id| Key { id: id.clone(), link })
+    }
+
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.consumers.get(name)
     }
@@ -155,5 +167,17 @@ impl Registry {
         let from_id = self.clients.range(Key { id: id.into(), link: 0 }..);
         let namesakes = from_id.take_while(|(key, _)| *key.id == *id).map(|(_, presence)| presence);
         namesakes.max_by_key(|presence| presence.heard.values().max()).map(|found| &found.client)
+    }
+}
+
+/// Takes `item` out of the set under `name`, and drops that set if it is then empty.
+fn remove_from<K, N, T>(sets: &mut HashMap<K, BTreeSet<T>>, name: &N, item: &T)
+where
+    K: Borrow<N> + Eq + Hash,
+    N: Eq + Hash + ?Sized,
+    T: Ord,
+{
+    if sets.get_mut(name).is_some_and(|set| set.remove(item) && set.is_empty()) {
+        sets.remove(name);
     }
 }

@@ -98,8 +98,8 @@ fn different_subscriptions_are_reported_with_both_peers_and_each_keeps_its_own()
     let expected = r#"members have different subscriptions: of topic "t", "a" at 10.0.0.1:1 wants TAG "x", but "b" at 10.0.0.1:2 wants TAG "y""#;
     assert_eq!(clients.group_status("g").unwrap().conflicts, [expected]);
     assert_eq!(clients.filters("g", "t").len(), 2);
-    let versions =
-        [Some(&a), None].map(|asking| clients.subscription("g", "t", asking).unwrap().version);
+    let versions = [Some(&a.link), None]
+        .map(|asking| clients.subscription("g", "t", asking).unwrap().0.version);
     assert_eq!(versions, [1, 2]);
 
     clients.join_consumers(&a, "g", wanting("y", 3), second(1));
@@ -119,7 +119,7 @@ fn two_clients_with_one_id_are_reported_and_listed_once() {
 
     clients.revoke_lite("same", "g", "room");
     assert_eq!(inbox.take().last().unwrap(), "revoke room");
-    clients.disconnect(&old);
+    clients.disconnect_link(&old.link);
     assert_eq!(clients.member_ids("g").len(), 1);
 }
 

@@ -52,6 +52,11 @@ impl LiveConfig {
         SCHEMA.to_properties(&self.config.lock())
     }
 
+    /// The directory of the log of messages, which validation fills in.
+    pub fn commit_log(&self) -> Option<PathBuf> {
+        self.config.lock().store.commit_log.clone()
+    }
+
     /// Applies all of `properties` or none of them, until the next start.
     pub fn update(&self, properties: &[u8]) -> Result<Pending<()>, Refusal> {
         let mut config = self.config.lock();

@@ -30,5 +30,5 @@ pub use pop::{Delivery, Pop, PopFrom, Popped, Start};
 pub use pull::{Pull, PullStatus, Pulled};
 pub use retry::{Retry, SendBack};
 pub use send::{NewTopic, SendOptions, Sent};
-pub use status::{Consumption, QueueProgress, Status};
+pub use status::{Consumption, QueueProgress, Status, TopicTraffic};
 pub use transactions::{EndTransaction, Verdict};

@@ -1,8 +1,10 @@
 //! What operators ask: how full the broker is, and how far behind each group.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rocketmq_common::filter::Filter;
+use rocketmq_common::{GroupConfig, TopicConfig};
 
 use crate::Broker;
 use crate::ledger::GroupId;
@@ -23,6 +25,17 @@ pub struct Status {
     pub lite_topics: usize,
     /// Lite subscriptions, of all clients.
     pub lite_subscriptions: usize,
+}
+
+/// One topic's counters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicTraffic {
+    /// The topic.
+    pub topic: Arc<TopicConfig>,
+    /// What has been published in it.
+    pub published: Traffic,
+    /// Each group, with what it has been given and how many of those it has sent back.
+    pub groups: Vec<(Arc<GroupConfig>, Traffic, u64)>,
 }
 
 /// One group on one topic.
@@ -71,11 +84,26 @@ impl Broker {
         }
     }
 
-    /// What has been published since the broker started, for each topic that has had anything.
-    pub fn traffic(&self) -> Vec<(String, Traffic)> {
+    /// What has gone into and out of `topic`, or each topic, since the broker started. Topics and
+    /// groups without any traffic are left out.
+    pub fn traffic(&self, topic: Option<&str>) -> Vec<TopicTraffic> {
         let ledger = &self.lock().state;
-        let busy = ledger.topics.values().filter(|topic| topic.traffic.messages > 0);
-        busy.map(|topic| (topic.config.name.clone(), topic.traffic)).collect()
+        let describe = |topic: &Topic| {
+            let served = topic.subscriptions.iter().filter(|(_, each)| each.delivered.messages > 0);
+            let groups = served.filter_map(|(id, each)| {
+                Some((ledger.groups.get(id)?.config.clone(), each.delivered, each.sent_back))
+            });
+            let (published, groups) = (topic.traffic, Vec::from_iter(groups));
+            (published.messages > 0 || !groups.is_empty()).then(|| TopicTraffic {
+                topic: topic.config.clone(),
+                published,
+                groups,
+            })
+        };
+        match topic {
+            Some(name) => ledger.topic(name).ok().and_then(describe).into_iter().collect(),
+            None => ledger.topics.values().filter_map(describe).collect(),
+        }
     }
 
     /// How groups are getting on with the topics that they have consumed: all of them, or those of

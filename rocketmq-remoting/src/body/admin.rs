@@ -150,7 +150,7 @@ bodies! {
     PeriodStats {
         sum: u64 = "sum",
         per_second: f64 = "tps",
-        /// The average that one request added.
-        per_request: f64 = "avgpt",
+        /// The average that one message added.
+        per_message: f64 = "avgpt",
     }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rocketmq_common::MessageQueue;
+use rocketmq_common::filter::Filter;
+use rocketmq_common::sharding::java_hash;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -192,6 +194,20 @@ bodies! {
         language: Language = "language",
         version: i32 = "version",
         last_heartbeat: u64 = "lastUpdateTimestamp",
+    }
+}
+
+impl Subscription {
+    /// A subscription to what `filter` accepts of `topic`.
+    pub fn new(topic: &str, filter: &Filter, version: SubVersion) -> Self {
+        Self {
+            topic: topic.to_owned(),
+            expression: filter.expression().to_owned(),
+            expression_type: filter.kind().to_owned(),
+            version,
+            tags: filter.listed_tags().map(str::to_owned).collect(),
+            tag_codes: filter.listed_tags().map(java_hash).collect(),
+        }
     }
 }
 

@@ -1,0 +1,185 @@
+//! Topics, their queues and single messages.
+
+use std::time::Duration;
+
+use rocketmq_common::filter::{Filter, tag_hash};
+use rocketmq_common::{
+    Attributes, Message, OffsetId, Permission, Record, Records, TopicConfig, name, property,
+};
+use rocketmq_remoting::body::{self, DataVersion, QueueEntry, QueueMap, QueueStats, TopicList};
+use rocketmq_remoting::{Frame, Reply, header};
+
+use super::clients::describe_subscription;
+use super::statistics::Counter;
+use crate::front::{Outcome, Session, codes, not_negative, queue};
+use crate::{Broker, Error, Pending, Pull, QueueRef, SendOptions};
+
+impl Session {
+    pub(in crate::front) async fn update_topic(&self, request: &Frame) -> Outcome {
+        let header: header::UpdateTopic = request.header()?;
+        let config = TopicConfig {
+            name: header.topic.into(),
+            read_queues: header.read_queues,
+            write_queues: header.write_queues,
+            permission: Permission(header.permission.try_into().unwrap_or(u8::MAX)),
+            sys_flag: header.sys_flag,
+            order: header.order,
+            attributes: attribute_changes(header.attributes.unwrap_or_default()),
+        };
+        self.change_topics([config], Broker::put_topic).await
+    }
+
+    pub(in crate::front) async fn update_topic_list(&self, request: &Frame) -> Outcome {
+        self.change_topics(request.json::<body::TopicConfigList>()?.topics, Broker::put_topic).await
+    }
+
+    pub(in crate::front) async fn delete_topic(&self, request: &Frame) -> Outcome {
+        self.change_topics([request.header::<header::OfTopic>()?.topic], Broker::delete_topic).await
+    }
+
+    pub(in crate::front) async fn delete_topic_list(&self, request: &Frame) -> Outcome {
+        let names = request.json::<TopicList>()?.topics;
+        self.change_topics(names, |broker, name| broker.delete_topic(&name)).await
+    }
+
+    /// Applies `change` to each item, up to the first that is refused.
+    async fn change_topics<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        change: impl Fn(&Broker, T) -> Result<Pending<()>, Error>,
+    ) -> Outcome {
+        let mut last = None;
+        for item in items {
+            last = Some(change(&self.broker, item)?);
+            tokio::task::coop::consume_budget().await;
+        }
+        last.ok_or_else(|| codes::invalid("the list of topics is empty"))?.stored().await?;
+        // A client asks for the route next.
+        self.announcer.caught_up().await;
+        Ok(Reply::ok())
+    }
+
+    pub(in crate::front) fn topic_config(&self, request: &Frame) -> Outcome {
+        Ok(Reply::ok().json(&self.broker.topic(request.header::<header::OfTopic>()?.topic)?))
+    }
+
+    pub(in crate::front) async fn all_topic_configs(&self, _: &Frame) -> Outcome {
+        let version = self.data_version();
+        self.listing(move |broker| {
+            let topics = broker
+                .topics()
+                .into_iter()
+                .map(|topic| (topic.name.clone(), TopicConfig::clone(&topic)));
+            Reply::ok().json(&body::TopicTable { topics: topics.collect(), version })
+        })
+        .await
+    }
+
+    /// Differs after every start, and after every change to topics or settings.
+    pub(super) fn data_version(&self) -> DataVersion {
+        let counter = (*self.broker.watch_topics().borrow() % (1 << 31)) as i64;
+        DataVersion { state_version: 0, timestamp: self.statistics.started_at.0 as i64, counter }
+    }
+
+    pub(in crate::front) async fn system_topics(&self, _: &Frame) -> Outcome {
+        let cluster = self.broker.settings().cluster_name.clone();
+        let own = [name::reply_topic(&cluster), cluster, self.broker_name.clone()];
+        self.listing(move |broker| {
+            let names = broker.topics().into_iter().map(|topic| topic.name.clone());
+            let topics =
+                names.filter(|topic| name::is_system_topic(topic) || own.contains(topic)).collect();
+            Reply::ok().json(&TopicList { topics, broker_address: None })
+        })
+        .await
+    }
+
+    pub(in crate::front) async fn topic_stats(&self, request: &Frame) -> Outcome {
+        let header::OfTopic { topic } = request.header()?;
+        let count = match name::split_lite_queue(topic) {
+            Some(_) => 1,
+            None => self
+                .broker
+                .topic(topic)
+                .map(|config| config.read_queues.max(config.write_queues))?,
+        };
+        let mut queues = QueueMap::default();
+        for queue_id in 0..count {
+            queues.0.insert(
+                self.message_queue(topic, queue_id),
+                self.queue_stats(QueueRef { topic, queue_id }).await?,
+            );
+        }
+        let sends_per_second = self.statistics.rate(&Counter::Sent(topic.into()));
+        Ok(Reply::ok().json(&body::TopicStats { queues, sends_per_second }))
+    }
+
+    pub(in crate::front) async fn queue_stats(&self, queue: QueueRef<'_>) -> Outcome<QueueStats> {
+        let offsets = self.broker.offsets(queue)?;
+        let last_update = self.time_before(queue, offsets.end).await?;
+        Ok(QueueStats { min_offset: offsets.start, max_offset: offsets.end, last_update })
+    }
+
+    pub(in crate::front) async fn queue_entries(&self, request: &Frame) -> Outcome {
+        let header: header::QueryConsumeQueue = request.header()?;
+        let pull = Pull {
+            group: "TOOLS_CONSUMER",
+            queue: queue(header.topic, header.queue_id)?,
+            offset: not_negative("index", header.offset)?,
+            max_messages: not_negative("count", header.count)?,
+            max_bytes: usize::MAX,
+            filter: &Filter::default(),
+            wait: Duration::ZERO,
+        };
+        let pulled = self.broker.pull(&pull).await?;
+        let subscription = header
+            .consumer_group
+            .and_then(|group| self.broker.clients().subscription(group, header.topic, None));
+        let entries = Records(&pulled.records).flatten().map(|record| QueueEntry {
+            position: record.stamp().position,
+            size: record.as_bytes().len(),
+            tag_hash: record.properties().get(property::TAGS).map_or(0, tag_hash).into(),
+            matches: subscription
+                .as_ref()
+                .is_some_and(|(wanted, _)| wanted.filter.matches(record.properties())),
+        });
+        Ok(Reply::ok().json(&body::QueueEntries {
+            entries: entries.collect(),
+            min_offset: pulled.offsets.start,
+            max_offset: pulled.offsets.end,
+            subscription: subscription
+                .map(|(wanted, _)| describe_subscription(header.topic, &wanted)),
+        }))
+    }
+
+    /// Sends a discarded half message again, as a new transaction of the same producer group.
+    pub(in crate::front) async fn resume_half_message(&self, request: &Frame) -> Outcome {
+        let bytes = self
+            .message_with_id(request.header::<header::ResumeCheckHalfMessage>()?.msg_id)
+            .await?;
+        let discarded = Record::parse(&bytes).map_err(Error::from)?;
+        let topic = discarded.properties().get(property::REAL_TOPIC);
+        let topic = topic.filter(|_| discarded.topic() == name::DISCARDED_TRANSACTIONS_TOPIC);
+        let topic =
+            topic.ok_or_else(|| codes::invalid("the message is not a discarded half message"))?;
+        let mut properties = discarded.properties().without(&[
+            property::REAL_TOPIC,
+            property::TRANSACTION_CHECK_TIMES,
+            property::TRANSACTIONAL,
+        ]);
+        let properties = properties.push_str(property::TRANSACTIONAL, "true").view();
+        let half = Message { topic, properties, ..*discarded.message() };
+        Ok(Reply::ok().after(self.broker.send(&half, &SendOptions::default())?.into_parts().1))
+    }
+
+    pub(super) async fn message_with_id(&self, offset_id: &str) -> Outcome<Vec<u8>> {
+        let OffsetId { position, .. } = offset_id.parse().map_err(codes::invalid)?;
+        Ok(self.broker.message_at(position).await?)
+    }
+}
+
+/// Splits `+name=value,-name`.
+fn attribute_changes(list: &str) -> Attributes {
+    let changes = list.split(',').filter(|change| !change.trim().is_empty());
+    let pairs = changes.map(|change| change.split_once('=').unwrap_or((change, "")));
+    pairs.map(|(name, value)| (name.trim().into(), value.trim().into())).collect()
+}

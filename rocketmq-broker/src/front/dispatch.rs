@@ -1,0 +1,151 @@
+//! The table of requests. Each goes through [`Dispatcher::handle`], whichever port or pipe it came
+//! by, so that is the one place to decide who may ask what.
+
+use std::sync::Arc;
+
+use rocketmq_remoting::{Answered, BoxFuture, Frame, Handler, Reply, RequestCode, Responder};
+
+use super::Session;
+use super::send::Intake;
+use crate::Error;
+
+pub(super) struct Dispatcher {
+    session: Arc<Session>,
+    intake: Intake,
+}
+
+impl Dispatcher {
+    pub fn new(session: Session) -> Self {
+        Self { session: Arc::new(session), intake: Intake::default() }
+    }
+}
+
+impl Handler for Dispatcher {
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+        use RequestCode::*;
+
+        let Some(code) = request.request_code() else {
+            return responder.send(Reply::not_supported(request));
+        };
+        // Runs a method of the session in one of the ways that a `Responder` offers.
+        macro_rules! answer {
+            (now, $method:ident) => {
+                responder.send(self.session.$method(request))
+            };
+            ($when:ident, $method:ident) => {{
+                let (session, request) = (self.session.clone(), request.clone());
+                responder.$when(async move { session.$method(&request).await })
+            }};
+        }
+        match code {
+            Send | SendV2 | SendBatch => self.intake.take(&self.session, request, responder),
+            SendReply | SendReplyV2 => answer!(later, send_reply),
+            SendBack => answer!(later, send_back),
+            EndTransaction => answer!(later, end_transaction),
+            Recall => answer!(later, recall),
+
+            Pull | LitePull => answer!(long_poll, pull),
+            QueryConsumerOffset => answer!(now, query_consumer_offset),
+            UpdateConsumerOffset => answer!(now, update_consumer_offset),
+            GetMinOffset => answer!(now, min_offset),
+            GetMaxOffset => answer!(now, max_offset),
+            SearchOffset => answer!(later, search_offset),
+            GetEarliestStoreTime => answer!(later, earliest_store_time),
+            QueryMessage => answer!(later, query_message),
+            ViewMessage => answer!(later, view_message),
+
+            Pop => answer!(long_poll, pop),
+            PopLite => answer!(long_poll, pop_lite),
+            Notification => answer!(long_poll, notification),
+            Peek => answer!(later, peek),
+            PollingInfo => answer!(now, polling_info),
+            Ack | AckLite => answer!(now, ack),
+            BatchAck => answer!(now, batch_ack),
+            ChangeInvisibleTime => answer!(now, change_invisible_time),
+
+            Heartbeat => answer!(later, heartbeat),
+            UnregisterClient => answer!(now, unregister_client),
+            CheckClientConfig => answer!(now, check_client_config),
+            GetConsumerList => answer!(now, consumer_list),
+            LockQueues => answer!(now, lock_queues),
+            UnlockQueues => answer!(now, unlock_queues),
+            QueryAssignment => answer!(later, query_assignment),
+
+            LiteSubscriptionCtl => answer!(later, change_lite_subscriptions),
+            TriggerLiteDispatch => answer!(now, trigger_lite_dispatch),
+            GetBrokerLiteInfo => answer!(now, broker_lite_info),
+            GetParentTopicInfo => answer!(now, parent_topic_info),
+            GetLiteTopicInfo => answer!(later, lite_topic_info),
+            GetLiteClientInfo => answer!(now, lite_client_info),
+            GetLiteGroupInfo => answer!(later, lite_group_info),
+
+            UpdateTopic => answer!(later, update_topic),
+            UpdateTopicList => answer!(later, update_topic_list),
+            DeleteTopicInBroker => answer!(later, delete_topic),
+            DeleteTopicList => answer!(later, delete_topic_list),
+            GetTopicConfig => answer!(now, topic_config),
+            GetAllTopicConfig => answer!(later, all_topic_configs),
+            GetSystemTopicsFromBroker => answer!(later, system_topics),
+            GetTopicStats => answer!(later, topic_stats),
+            QueryConsumeQueue => answer!(later, queue_entries),
+            ResumeCheckHalfMessage => answer!(later, resume_half_message),
+
+            UpdateGroup => answer!(now, update_group),
+            UpdateGroupList => answer!(now, update_group_list),
+            DeleteGroup => answer!(now, delete_group),
+            DeleteGroupList => answer!(now, delete_group_list),
+            GetGroupConfig => answer!(now, group_config),
+            GetAllGroupConfig => answer!(later, all_group_configs),
+            UpdateGroupForbidden => answer!(now, update_group_forbidden),
+            SetRequestMode => answer!(now, set_request_mode),
+            QueryTopicConsumers => answer!(now, groups_of_topic),
+            QueryTopicsByConsumer => answer!(now, topics_of_group),
+
+            GetConsumeStats => answer!(later, consume_stats),
+            GetBrokerConsumeStats => answer!(later, all_consume_stats),
+            QueryConsumeTimeSpan => answer!(later, consume_time_spans),
+            ResetOffset => answer!(later, reset_offset),
+            CloneGroupOffset => answer!(now, clone_group_offset),
+            QueryCorrectionOffset => answer!(now, correction_offsets),
+
+            GetConsumerConnections => answer!(now, consumer_connections),
+            GetProducerConnections => answer!(now, producer_connections),
+            GetAllProducers => answer!(now, all_producers),
+            QuerySubscription => answer!(now, group_subscription),
+            GetConsumerRunningInfo => answer!(long_poll, consumer_running_info),
+            GetConsumerStatus => answer!(long_poll, consumer_status),
+            ConsumeDirectly => answer!(later, consume_directly),
+
+            GetBrokerConfig => answer!(now, broker_config),
+            UpdateBrokerConfig => answer!(later, update_broker_config),
+            GetBrokerRuntimeInfo => answer!(later, runtime_info),
+            ViewBrokerStats => answer!(now, broker_stats),
+            // Indexes go with their segments and with their topics, so all three are one job.
+            DeleteExpiredLog | CleanExpiredQueues | CleanUnusedTopics => answer!(later, apply_retention),
+
+            // For name servers.
+            PutKv | GetKv | DeleteKv | GetKvList | RegisterBroker | UnregisterBroker | GetRoute
+            | GetClusterInfo | WipeWritePerm | AddWritePerm | GetAllTopics | DeleteTopicInNamesrv
+            | RegisterTopic | GetTopicsByCluster | GetSystemTopicsFromNamesrv | GetUnitTopics
+            | GetUnitSubTopics | GetUnitSubNonUnitTopics | UpdateNamesrvConfig | GetNamesrvConfig
+            | QueryDataVersion | GetBrokerMemberGroup | BrokerHeartbeat
+            // For clients.
+            | CheckTransaction | NotifyConsumersChanged | ResetClientOffset | GetClientStatus
+            | PushReply | NotifyUnsubscribeLite => responder.send(Reply::not_supported(request)),
+        }
+    }
+
+    fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
+        let progress = self.session.broker.progress().clone();
+        Box::pin(
+            async move { progress.wait(mark).await.map_err(|error| Error::from(error).into()) },
+        )
+    }
+}
+
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        // The Go client never unregisters.
+        self.session.broker.clients().disconnect_link(&self.session.link);
+    }
+}

@@ -1,0 +1,149 @@
+//! The remoting front: it decodes requests, calls the [`Broker`] and encodes what that answers.
+//!
+//! Every request passes through one exhaustive table, in `dispatch`. No messaging rule lives here,
+//! only what the protocol and its clients need: codes, defaults, quirks and push-back.
+
+mod admin;
+mod codes;
+mod dispatch;
+mod link;
+mod lite;
+mod members;
+mod pop;
+mod pull;
+mod records;
+mod send;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use admin::Statistics;
+use rocketmq_common::{MessageQueue, Timestamp};
+use rocketmq_remoting::{Connection, Frame, Handler, Refusal, Reply};
+
+use crate::clients::{Client, Link};
+use crate::config::LiveConfig;
+use crate::registration::Announcer;
+use crate::{Broker, Pending, QueueRef};
+
+/// The longest client id or producer group. Other names are the broker's to check.
+const MAX_NAME_BYTES: usize = 1024;
+
+type Outcome<T = Reply> = Result<T, Refusal>;
+
+/// Makes the handlers of a broker's remoting connections. Clones share their statistics.
+#[derive(Clone)]
+pub struct Front {
+    broker: Broker,
+    announcer: Announcer,
+    config: LiveConfig,
+    statistics: Arc<Statistics>,
+}
+
+impl Front {
+    /// The front of `broker`. Its rates need [`run`](Self::run) as well.
+    pub fn new(broker: Broker, announcer: Announcer, config: LiveConfig) -> Self {
+        Self { statistics: Arc::new(Statistics::new(broker.clone())), broker, announcer, config }
+    }
+
+    /// The handler of one connection. `address` is the broker's, and goes into message ids. If its
+    /// IP is unspecified, the one that the client reached takes its place.
+    pub fn handler(&self, connection: Connection, mut address: SocketAddr) -> impl Handler + use<> {
+        let endpoints = connection.endpoints();
+        if address.ip().is_unspecified() {
+            address.set_ip(endpoints.local.ip());
+        }
+        let Self { broker, announcer, config, statistics } = self.clone();
+        let broker_name = broker.settings().broker_name.clone();
+        let link = Arc::new(link::Remote { connection, broker_name: broker_name.clone() });
+        let peer = endpoints.peer;
+        dispatch::Dispatcher::new(Session {
+            broker,
+            announcer,
+            config,
+            statistics,
+            broker_name,
+            link,
+            peer,
+            address,
+        })
+    }
+
+    /// Samples the counters that rates are computed from, until it is dropped.
+    pub async fn run(&self) {
+        self.statistics.keep_sampling().await;
+    }
+}
+
+impl std::fmt::Debug for Front {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Front").field(&self.broker).finish()
+    }
+}
+
+/// What the requests of one connection need. Each request is a method, in the file of its kind.
+struct Session {
+    broker: Broker,
+    announcer: Announcer,
+    config: LiveConfig,
+    statistics: Arc<Statistics>,
+    broker_name: String,
+    link: Arc<dyn Link>,
+    peer: SocketAddr,
+    /// The broker's address, as this client knows it.
+    address: SocketAddr,
+}
+
+impl Session {
+    /// The sender of `request`, which calls itself `id`.
+    fn client(&self, request: &Frame, id: &str) -> Outcome<Client> {
+        let (id, link) = (short_name("client id", id)?.into(), self.link.clone());
+        Ok(Client {
+            id,
+            address: self.peer,
+            language: request.language,
+            version: request.version,
+            link,
+        })
+    }
+
+    fn message_queue(&self, topic: &str, queue_id: u32) -> MessageQueue {
+        MessageQueue {
+            topic: topic.into(),
+            broker_name: self.broker_name.clone(),
+            queue_id: queue_id as i32,
+        }
+    }
+}
+
+/// Success, once `write` is stored.
+fn confirm(write: Pending<()>) -> Reply {
+    Reply::ok().after(write.into_parts().1)
+}
+
+fn short_name<'a>(what: &str, name: &'a str) -> Outcome<&'a str> {
+    match name.len() {
+        1..=MAX_NAME_BYTES => Ok(name),
+        length => Err(codes::invalid(format!(
+            "the {what} must have 1 to {MAX_NAME_BYTES} bytes, not {length}"
+        ))),
+    }
+}
+
+fn not_negative<S: Copy + std::fmt::Display, U: TryFrom<S>>(what: &str, number: S) -> Outcome<U> {
+    U::try_from(number).map_err(|_| codes::invalid(format!("the {what} is negative: {number}")))
+}
+
+fn queue(topic: &str, queue_id: i32) -> Outcome<QueueRef<'_>> {
+    Ok(QueueRef { topic, queue_id: not_negative("queue id", queue_id)? })
+}
+
+/// A wait, of which a negative one is none.
+fn wait(millis: i64) -> Duration {
+    Duration::from_millis(millis.max(0) as u64)
+}
+
+fn timestamp(millis: i64) -> Timestamp {
+    Timestamp(millis.max(0) as u64)
+}
