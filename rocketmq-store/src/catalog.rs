@@ -12,6 +12,7 @@ use rocketmq_common::Timestamp;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::format::segment::Header;
 use crate::index::{Family, Label, QueueId};
 
 /// The most landmarks of one queue, so that memory does not grow with its backlog.
@@ -21,6 +22,8 @@ const LANDMARKS: usize = 32;
 pub(crate) struct Catalog {
     /// Everything before this position has expired.
     pub start: u64,
+    /// Where that was decided. The files stay until the decision is stored everywhere.
+    pub expired_at: u64,
     /// Where the whole state was last restated in the log.
     pub restated_at: u64,
     /// Oldest first. The last may still be open.
@@ -31,9 +34,15 @@ pub(crate) struct Catalog {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Segment {
-    pub base: u64,
+    pub header: Header,
     pub end: u64,
     pub last_written: Timestamp,
+}
+
+impl Segment {
+    pub fn base(&self) -> u64 {
+        self.header.base
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,6 +93,8 @@ pub(crate) enum Note {
     Restating,
     /// The segments before this position may go.
     Expired(u64),
+    /// Nothing. Once it is stored, so is all that came before it.
+    Barrier,
 }
 
 impl Catalog {
@@ -111,9 +122,10 @@ impl Catalog {
                 }
             }
             Note::Restating => self.restated_at = position,
+            Note::Barrier => {}
             Note::Expired(start) => {
-                self.start = start;
-                self.segments.retain(|segment| segment.base >= start);
+                (self.start, self.expired_at) = (start, position);
+                self.segments.retain(|segment| segment.base() >= start);
                 self.shelves.retain(|id, _| id.segment >= start);
             }
         }
@@ -123,9 +135,14 @@ impl Catalog {
         self.queues.entry(id).or_insert(Queue { offsets: first..first, landmarks: SmallVec::new() })
     }
 
+    /// Whether the log goes back to its start. A new replica's does not until it has caught up.
+    pub fn is_whole(&self) -> bool {
+        self.segments.first().is_none_or(|first| first.base() == self.start)
+    }
+
     /// The segment that holds `position`.
     pub fn segment(&self, position: u64) -> Option<Segment> {
-        let after = self.segments.partition_point(|segment| segment.base <= position);
+        let after = self.segments.partition_point(|segment| segment.base() <= position);
         self.segments[..after].last().copied().filter(|segment| position < segment.end)
     }
 
@@ -137,7 +154,7 @@ impl Catalog {
             landmarks.split_at(landmarks.partition_point(|l| l.first_offset <= offset));
         let Some(from) = before.last().map(|landmark| landmark.segment) else { return &[] };
         let until = after.first().map_or(from + 1, |landmark| landmark.segment);
-        let index = |base| self.segments.partition_point(|segment| segment.base < base);
+        let index = |base| self.segments.partition_point(|segment| segment.base() < base);
         &self.segments[index(from)..index(until)]
     }
 }

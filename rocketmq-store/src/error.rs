@@ -43,6 +43,12 @@ pub enum Error {
     /// Retention removed the data while it was being read. Look it up again.
     #[error("position {0} of the log has expired")]
     Expired(u64),
+    /// The store takes no appends for now, for this reason.
+    #[error("this broker takes no writes now: {0}")]
+    ReadOnly(&'static str),
+    /// Two nodes cannot be master and replica, or one sent what the other cannot take.
+    #[error("cannot replicate: {0}")]
+    Diverged(&'static str),
     /// The store was closed.
     #[error("the store is closed")]
     Closed,

@@ -99,14 +99,12 @@ impl Files {
         self.shared.lock().retain(|(_, handle)| handle.name != name);
     }
 
-    pub fn sync_log_folder(&self) -> Result<()> {
-        let synced = self.disk.sync_folder(Folder::Log);
-        self.named("sync the directory of", FileName::Draft(Folder::Log), synced)
+    pub fn sync_folder(&self, folder: Folder) -> Result<()> {
+        self.named("sync the directory of", FileName::Draft(folder), self.disk.sync_folder(folder))
     }
 
-    pub fn release(&self) {
+    pub fn close_all(&self) {
         self.shared.lock().clear();
-        self.disk.release();
     }
 
     pub fn damage(&self, segment: u64, position: u64, what: &'static str) -> Error {

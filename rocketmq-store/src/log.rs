@@ -17,7 +17,8 @@ use crate::cache::CHUNK;
 use crate::catalog::{Catalog, Note, Segment};
 use crate::error::Error;
 use crate::format::entry::{self, Kind};
-use crate::format::{frame, segment};
+use crate::format::segment::{self, Header, Term};
+use crate::format::{Salt, frame};
 use crate::index::memory::MemoryIndex;
 use crate::index::{Family, Label, Location, QueueId};
 use crate::options::{Flush, Options};
@@ -35,6 +36,11 @@ pub struct Log {
     pub(crate) unfiled: VecDeque<(u64, Arc<MemoryIndex>)>,
     /// Set once nothing more may be appended.
     pub(crate) refusal: Option<Error>,
+    /// Set while appends are refused for a reason that will pass.
+    pub(crate) pause: Option<&'static str>,
+    /// The term of new segments; none while they are copied from a master.
+    pub(crate) term: Option<Term>,
+    pub(crate) salt: Salt,
     frame: Buffer,
     /// The position of `frame`.
     frame_at: u64,
@@ -46,8 +52,7 @@ pub struct Log {
 
 #[derive(Debug, Default)]
 pub(crate) struct OpenSegment {
-    pub base: u64,
-    pub previous_end: u64,
+    pub header: Header,
     pub index: MemoryIndex,
     pub first_written: Option<Timestamp>,
     pub must_seal: bool,
@@ -58,27 +63,32 @@ pub(crate) struct OpenSegment {
 }
 
 /// What the writer has to do next.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Work {
-    pub base: u64,
-    pub previous_end: u64,
-    /// The frame's position, and the frame's length before padding, which is zero if there is none.
+    /// The segment, as it will be when the work is done.
+    pub segment: Segment,
+    /// Where the buffer goes. It may be empty.
     pub position: u64,
-    pub filled: usize,
+    /// The frame's length before padding, unless the buffer holds a master's finished frames.
+    pub filled: Option<usize>,
     pub seals: bool,
 }
 
 impl Log {
     pub(crate) fn new(
         catalog: Catalog,
+        salt: Salt,
         options: Options,
         progress: Arc<Progress>,
         writer: Arc<Notify>,
     ) -> Self {
         let frame_at = catalog.segments.last().map_or(0, |segment| segment.end);
-        progress.advance(frame_at);
+        let epoch = catalog.segments.last().map_or(0, |segment| segment.header.term.epoch);
         Self {
             catalog,
+            salt,
+            term: Some(Term::new(epoch)),
+            pause: None,
             open: None,
             unfiled: VecDeque::new(),
             refusal: None,
@@ -102,8 +112,20 @@ impl Log {
     }
 
     /// Fails if the store is closed or a write has failed.
-    pub fn check_writable(&self) -> Result<(), Error> {
+    pub fn check_open(&self) -> Result<(), Error> {
         self.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// Fails likewise, and also while the store is [read-only](Error::ReadOnly).
+    pub fn check_writable(&self) -> Result<(), Error> {
+        self.check_open()?;
+        let why = self.pause.or(self.term.is_none().then_some("this node is a replica"));
+        why.map_or(Ok(()), |why| Err(Error::ReadOnly(why)))
+    }
+
+    /// Appends nothing of meaning, so that [`mark`](Self::mark) lies after all that has happened.
+    pub fn barrier(&mut self) {
+        self.note(&Note::Barrier);
     }
 
     /// Whether the writer keeps up. Appends are taken regardless: the caller holds back those
@@ -130,7 +152,7 @@ impl Log {
     /// About how many bytes have been appended since a queue's first readable record.
     pub fn bytes_since_first(&self, queue: QueueId) -> u64 {
         let segments = self.catalog.candidates(queue, self.offsets(queue).start);
-        segments.first().map_or(0, |segment| self.mark() - segment.base)
+        segments.first().map_or(0, |segment| self.mark() - segment.base())
     }
 
     /// Forgets a queue. Its records stay until they expire.
@@ -147,7 +169,7 @@ impl Log {
 
     pub(crate) fn memory_indexes(&self) -> impl Iterator<Item = (u64, &MemoryIndex)> {
         let unfiled = self.unfiled.iter().map(|(base, index)| (*base, &**index));
-        self.open.iter().map(|open| (open.base, &open.index)).chain(unfiled)
+        self.open.iter().map(|open| (open.header.base, &open.index)).chain(unfiled)
     }
 
     pub(crate) fn note(&mut self, note: &Note) {
@@ -165,17 +187,16 @@ impl Log {
         labels: &[Label],
         write: impl FnOnce(u64, &mut Vec<u8>),
     ) -> Location {
-        let open = self.open.get_or_insert_with(|| {
-            let previous_end = self.frame_at;
-            let base = base_after(previous_end);
-            self.frame_at = base + segment::HEADER;
-            self.catalog.segments.push(Segment {
-                base,
-                end: self.frame_at,
-                last_written: Timestamp(0),
+        if self.open.is_none() {
+            let (term, previous_end) = (self.term.expect("the log is writable"), self.frame_at);
+            self.start_segment(Header {
+                salt: self.salt,
+                base: base_after(previous_end),
+                previous_end,
+                term,
             });
-            OpenSegment { base, previous_end, ..OpenSegment::default() }
-        });
+        }
+        let open = self.open.as_mut().expect("it was just started");
         if self.frame.len() == 0 {
             self.frame.resize(frame::HEADER, 0);
         }
@@ -195,11 +216,33 @@ impl Log {
         let size = entry::append(&mut self.frame, kind, labels.clone(), |out| write(position, out));
         let at = Location { position, size };
         for label in labels {
-            self.catalog.add(open.base, label);
+            self.catalog.add(open.header.base, label);
             open.index.insert(label, at);
         }
         self.wake_writer();
         at
+    }
+
+    pub(crate) fn start_segment(&mut self, header: Header) {
+        self.frame_at = header.base + segment::HEADER;
+        self.catalog.segments.push(Segment {
+            header,
+            end: self.frame_at,
+            last_written: Timestamp(0),
+        });
+        self.resume_segment(header, MemoryIndex::default());
+    }
+
+    /// Opens the last segment, whose index so far is `index`.
+    pub(crate) fn resume_segment(&mut self, header: Header, index: MemoryIndex) {
+        self.open = Some(OpenSegment { header, index, ..OpenSegment::default() });
+    }
+
+    /// Appends a finished frame of a master's, whose entries have been applied.
+    pub(crate) fn append_copy(&mut self, frame: &[u8], written_at: Timestamp) {
+        self.frame.end().extend_from_slice(frame);
+        self.catalog.segments.last_mut().expect("the open one is listed").last_written = written_at;
+        self.wake_writer();
     }
 
     /// Has the writer seal the open segment, if there is one.
@@ -224,23 +267,25 @@ impl Log {
             self.writer_is_busy = false;
             return None;
         };
-        if filled > 0 {
+        let segment = self.catalog.segments.last_mut().expect("the open one is listed");
+        let filled = (filled > 0 && self.term.is_some()).then_some(filled);
+        if let Some(filled) = filled {
             // A synced block is never written again, so no later write can tear it.
             let alignment = if self.options.flush == Flush::Sync { BLOCK } else { frame::HEADER };
             self.frame.resize(frame::padded(filled, alignment), frame::FILLER);
-            self.frame_at += self.frame.len() as u64;
-            mem::swap(&mut self.frame, buffer);
             open.first_written.get_or_insert(now);
-            let segment = self.catalog.segments.last_mut().expect("the open one is listed");
-            (segment.end, segment.last_written) = (self.frame_at, now);
+            segment.last_written = now;
         }
-        let seals = open.must_seal
-            || self.frame_at - open.base >= self.options.segment_bytes
+        self.frame_at += self.frame.len() as u64;
+        segment.end = self.frame_at;
+        mem::swap(&mut self.frame, buffer);
+
+        let is_full = segment.end - segment.base() >= self.options.segment_bytes
             || open.index.rows() >= self.options.segment_rows;
-        let work =
-            Work { base: open.base, previous_end: open.previous_end, position, filled, seals };
+        let seals = open.must_seal || (is_full && self.term.is_some());
+        let work = Work { segment: *segment, position, filled, seals };
         if let Some(sealed) = self.open.take_if(|_| seals) {
-            self.unfiled.push_back((sealed.base, Arc::new(sealed.index)));
+            self.unfiled.push_back((sealed.header.base, Arc::new(sealed.index)));
         }
         Some(work)
     }

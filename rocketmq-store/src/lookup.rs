@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::files::Wait;
 use crate::format::segment::Scan;
 use crate::index::file::IndexFile;
-use crate::index::memory::MemoryIndex;
+
 use crate::index::{Key, Query, QueueId, Row};
 use crate::reader::Reader;
 use crate::store::Core;
@@ -58,7 +58,7 @@ impl Reader {
                 continue;
             }
             let (base, query) =
-                (segment.base, Query { key: key.0, from: (0, 0), limit: usize::MAX });
+                (segment.base(), Query { key: key.0, from: (0, 0), limit: usize::MAX });
             let rows = match self.run(move |core, wait| core.query(base, query, wait)).await {
                 Err(Error::Expired(_)) => break,
                 rows => rows?,
@@ -86,7 +86,7 @@ impl Core {
         let Some(first) = self.log.lock().catalog.candidates(queue, offset).first().copied() else {
             return Ok(Vec::new());
         };
-        let rows = self.query(first.base, query, wait)?;
+        let rows = self.query(first.base(), query, wait)?;
         if !rows.is_empty() {
             return Ok(rows);
         }
@@ -98,10 +98,10 @@ impl Core {
             open = before;
             for (at, segment) in rest.iter().enumerate() {
                 let start =
-                    self.query(segment.base, Query { from: (0, 0), limit: 1, ..query }, wait)?;
+                    self.query(segment.base(), Query { from: (0, 0), limit: 1, ..query }, wait)?;
                 let Some(start) = start.first() else { continue };
                 if start.order <= offset {
-                    (open, holder) = (&rest[at + 1..], Some(segment.base));
+                    (open, holder) = (&rest[at + 1..], Some(segment.base()));
                 }
                 break;
             }
@@ -123,7 +123,7 @@ impl Core {
         wait: Wait,
         mut read: impl FnMut(IndexFile<'_>) -> Result<T>,
     ) -> Result<T> {
-        let file = IndexFile { files: &self.files, salt: self.salt, segment };
+        let file = IndexFile::of(&self.files, &self.segment(segment)?);
         match read(file) {
             Err(error) if !error.is(ErrorKind::WouldBlock) => wait.allowed()?,
             done => return done,
@@ -135,12 +135,9 @@ impl Core {
         read(file).or_else(|error| {
             self.check_running()?;
             tracing::warn!(%error, "rebuilding an index from the log");
-            let mut index = MemoryIndex::default();
-            Scan::open(&self.files, segment)?.entries(Some(end), |entry, at| {
-                entry.labels().for_each(|label| index.insert(label, at));
-                Ok(())
-            })?;
-            file.write(&index)?;
+            file.write(
+                &self.noting_damage(Scan::open(&self.files, segment).and_then(|s| s.index(end)))?,
+            )?;
             read(file)
         })
     }

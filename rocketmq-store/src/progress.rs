@@ -20,7 +20,7 @@ pub struct Progress {
 impl Progress {
     /// The position now.
     pub fn stored(&self) -> u64 {
-        self.stored.load(Ordering::Acquire)
+        self.stored.load(Ordering::SeqCst)
     }
 
     /// Waits until the position has reached `mark`, and returns it. An error means that it never
@@ -55,8 +55,9 @@ impl Progress {
     }
 
     pub(crate) fn advance(&self, stored: u64) {
-        self.stored.store(stored, Ordering::Release);
-        self.changed.notify_waiters();
+        if self.stored.fetch_max(stored, Ordering::SeqCst) < stored {
+            self.changed.notify_waiters();
+        }
     }
 
     pub(crate) fn stop(&self, why: Error) {

@@ -130,14 +130,24 @@ impl Core {
 
     pub fn verified<'a>(&self, position: u64, bytes: &'a [u8]) -> Option<Entry<'a>> {
         let entry = Entry::parse(bytes).filter(|entry| entry.kind == Kind::Record);
-        entry.filter(|_| self.salt.verifies(position, bytes))
+        entry.filter(|_| self.salt().verifies(position, bytes))
     }
 
     pub fn damage(&self, position: u64) -> Error {
-        match self.segment(position) {
-            Ok(segment) => self.files.damage(segment.base, position, "the data fails its checksum"),
-            Err(expired) => expired,
-        }
+        let damage = |segment: Segment| -> Result<std::convert::Infallible> {
+            Err(self.files.damage(segment.base(), position, "the data fails its checksum"))
+        };
+        let Err(error) = self.noting_damage(self.segment(position).and_then(damage));
+        error
+    }
+
+    /// Keeps the first damage that any read has met, for a node that can repair itself.
+    pub fn noting_damage<T>(&self, read: Result<T>) -> Result<T> {
+        read.inspect_err(|error| {
+            if let Error::Damaged { .. } = error {
+                self.damage.stop(error.clone());
+            }
+        })
     }
 
     /// Reads what claims to be an entry at `position`, if that lies within the stored log.
@@ -165,21 +175,24 @@ impl Core {
             wait.allowed()?;
             return self.load(at.position..at.end(), |bytes| out.extend_from_slice(bytes));
         }
-        let (base, start) = (self.segment(at.position)?.base, out.len());
+        let (base, start) = (self.segment(at.position)?.base(), out.len());
         let file = self.files.shared(FileName::Segment(base), Access::Scattered, wait);
         let file = file.map_err(|error| self.segment(at.position).err().unwrap_or(error))?;
         out.resize(start + at.size as usize, 0);
         file.read(&mut out[start..], at.position - base, wait)
     }
 
-    fn load(&self, range: Range<u64>, take: impl FnMut(&[u8])) -> Result<()> {
+    pub fn load(&self, range: Range<u64>, take: impl FnMut(&[u8])) -> Result<()> {
         let read = |position: u64, chunk: &mut [u8]| {
-            let stored = self.progress.stored();
+            let stored = self.local.stored();
             let segment = self.segment(position)?;
-            let file =
-                self.files.shared(FileName::Segment(segment.base), Access::Direct, Wait::AsNeeded);
+            let file = self.files.shared(
+                FileName::Segment(segment.base()),
+                Access::Direct,
+                Wait::AsNeeded,
+            );
             let file = file.map_err(|error| self.segment(position).err().unwrap_or(error))?;
-            file.read(chunk, position - segment.base, Wait::AsNeeded)?;
+            file.read(chunk, position - segment.base(), Wait::AsNeeded)?;
             Ok((segment.end.min(stored).saturating_sub(position) as usize).min(CHUNK))
         };
         self.cache.load(range, read, take)

@@ -6,14 +6,15 @@
 //!    that before it removes a file.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rocketmq_common::Timestamp;
 
-use crate::catalog::Note;
-use crate::disk::FileName;
+use crate::catalog::{Catalog, Note};
+use crate::disk::{FileName, Folder};
 use crate::error::Result;
-use crate::files::{Files, Wait};
+use crate::files::Wait;
 use crate::format::entry::Kind;
 use crate::index::{Family, QueueId};
 use crate::store::{Locked, State, Store};
@@ -27,6 +28,7 @@ impl<S: State> Store<S> {
     /// Hides the oldest segments whose last write is older than `retention`, and returns the
     /// position before which they lie. Call it again after removing them: there may be more.
     pub async fn expire(&self, now: Timestamp, retention: Duration) -> Result<Option<u64>> {
+        self.sweep().await?;
         let (expired, cut) = {
             let log = &mut *self.lock_for_writing()?.log;
             let first_written = log.open.as_ref().and_then(|open| open.first_written);
@@ -35,7 +37,7 @@ impl<S: State> Store<S> {
             }
             let in_memory = log.memory_indexes().map(|(base, _)| base).min().unwrap_or(u64::MAX);
             let expired: Vec<_> = (log.catalog.segments.iter().take(SEGMENTS_PER_ROUND))
-                .take_while(|old| old.base < in_memory && old.last_written + retention <= now)
+                .take_while(|old| old.base() < in_memory && old.last_written + retention <= now)
                 .copied()
                 .collect();
             let Some(last) = expired.last() else { return Ok(None) };
@@ -47,7 +49,7 @@ impl<S: State> Store<S> {
         let scan = move || {
             let mut firsts = BTreeMap::new();
             for segment in expired {
-                core.with_index_file(segment.base, Wait::AsNeeded, |file| {
+                core.with_index_file(segment.base(), Wait::AsNeeded, |file| {
                     file.walk((0, (0, 0)), Wait::AsNeeded, |key, row| {
                         let is_queue = Family::of(key) == Family::Queue;
                         firsts.extend(is_queue.then_some((QueueId(key), row.order + 1)));
@@ -84,12 +86,28 @@ impl<S: State> Store<S> {
             locked.log.mark()
         };
         self.progress().wait(mark).await?;
+        self.sweep().await
+    }
+
+    /// Removes the files of expired segments once their expiry is stored, which may not have been
+    /// so before a crash. They go oldest first, each durably, so that no crash leaves a hole.
+    pub(crate) async fn sweep(&self) -> Result<()> {
         let (writer, core) = (self.writer.clone(), self.reader.core.clone());
+        let Catalog { start, expired_at, .. } = core.log.lock().catalog;
+        if start <= core.swept.load(Ordering::Relaxed) || expired_at >= core.progress.stored() {
+            return Ok(());
+        }
         let remove = move || {
             writer.sync()?;
             let _deriving = core.files.deriving.lock();
             core.check_running()?;
-            remove_segments(&core.files, cut)
+            for base in core.files.segments()?.into_iter().take_while(|&base| base < start) {
+                core.files.remove(FileName::Index(base))?;
+                core.files.remove(FileName::Segment(base))?;
+                core.files.sync_folder(Folder::Log)?;
+            }
+            core.swept.store(start, Ordering::Relaxed);
+            Ok(())
         };
         self.reader.core.files.spawn(remove).await
     }
@@ -108,14 +126,4 @@ impl<S: State> Locked<'_, S> {
         }
         state.restate(&mut |change| _ = log.append_value(Kind::Change, &change));
     }
-}
-
-/// Removes them oldest first, each durably, so that a crash leaves no hole in the log.
-pub(crate) fn remove_segments(files: &Files, before: u64) -> Result<()> {
-    for base in files.segments()?.into_iter().take_while(|&base| base < before) {
-        files.remove(FileName::Index(base))?;
-        files.remove(FileName::Segment(base))?;
-        files.sync_log_folder()?;
-    }
-    Ok(())
 }

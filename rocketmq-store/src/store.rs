@@ -1,6 +1,7 @@
 //! A store: the log, and the state that its changes add up to, under one lock.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use rocketmq_common::Clock;
@@ -14,11 +15,12 @@ use crate::error::{Error, Result};
 use crate::files::Files;
 use crate::format::Salt;
 use crate::format::entry::Kind;
+use crate::index::QueueId;
 use crate::log::Log;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::reader::Reader;
-use crate::recovery;
+use crate::recovery::{self, Recovered, Role};
 use crate::writer::Writer;
 
 /// What the owner of a store keeps in it besides records.
@@ -33,16 +35,31 @@ pub trait State: Default + Send + 'static {
 
     /// Emits the changes that make this state from the default one.
     fn restate(&self, emit: &mut dyn FnMut(Self::Change));
+
+    /// Hears that a record was added to `queue` by a replay or by a master.
+    fn arrived(&mut self, _queue: QueueId) {}
 }
 
 /// The parts that do not depend on the owner's state.
 #[derive(Debug)]
 pub(crate) struct Core {
     pub files: Files,
-    pub salt: Salt,
+    /// An empty replica takes its master's.
+    pub salt: AtomicU64,
     pub log: Mutex<Log>,
     pub cache: Cache,
+    /// How far frames have their checksums, and can be sent to replicas.
+    pub finished: Progress,
+    /// How far they are stored here.
+    pub local: Progress,
+    /// How far they are stored on other nodes, if they must be.
+    pub confirmed: AtomicU64,
+    /// The lesser of those two.
     pub progress: Arc<Progress>,
+    /// Ends with the first damage that a read meets.
+    pub damage: Progress,
+    /// The start of the log when expired files were last removed.
+    pub swept: AtomicU64,
 }
 
 /// An open store. Dropping it without [closing](Self::close) it is like a crash.
@@ -72,14 +89,38 @@ impl<S: State> Locked<'_, S> {
 impl<S: State> Store<S> {
     /// Recovers what `disk` holds, and starts the writer on the current runtime.
     pub async fn open(disk: Arc<dyn Disk>, options: Options, clock: Clock) -> Result<Self> {
-        let recovering = Files::new(disk.clone());
-        let files = Files::new(disk);
-        let recovered = files.spawn(move || recovery::recover::<S>(&recovering)).await?;
+        Self::open_as(Role::Alone, disk, options, clock).await
+    }
+
+    pub(crate) async fn open_as(
+        role: Role,
+        disk: Arc<dyn Disk>,
+        options: Options,
+        clock: Clock,
+    ) -> Result<Self> {
+        let (files, recovering) = (Files::new(disk.clone()), Files::new(disk));
+        let Recovered { salt, catalog, state } =
+            files.spawn(move || recovery::recover::<S>(&recovering, role)).await?;
         let (progress, wake) = (Arc::new(Progress::default()), Arc::new(Notify::new()));
-        let log = Log::new(recovered.catalog, options.clone(), progress.clone(), wake.clone());
-        let cache = Cache::new(options.cache_bytes);
-        let core = Arc::new(Core { files, salt: recovered.salt, log: log.into(), cache, progress });
-        let writer = Writer::start(core.clone(), recovered.state, options.flush, clock, wake);
+        let mut log = Log::new(catalog, salt, options.clone(), progress.clone(), wake.clone());
+        log.term.take_if(|_| role == Role::Replica);
+        let end = log.mark();
+        let core = Arc::new(Core {
+            files,
+            salt: salt.0.into(),
+            log: log.into(),
+            cache: Cache::new(options.cache_bytes),
+            finished: Progress::default(),
+            local: Progress::default(),
+            confirmed: AtomicU64::new(if role == Role::Alone { u64::MAX } else { end }),
+            progress,
+            damage: Progress::default(),
+            swept: AtomicU64::new(0),
+        });
+        core.finished.advance(end);
+        core.local.advance(end);
+        core.publish();
+        let writer = Writer::start(core.clone(), state, options.flush, clock, wake);
         Ok(Self { writer, reader: Reader { core } })
     }
 
@@ -106,6 +147,13 @@ impl<S: State> Store<S> {
 
     /// Refuses further appends, syncs those made, writes a checkpoint and releases the disk.
     pub async fn close(&self) -> Result<()> {
+        let closed = self.close_keeping_disk().await;
+        self.reader.core.files.disk.release();
+        closed
+    }
+
+    /// The same, but the disk stays locked, to be opened again.
+    pub async fn close_keeping_disk(&self) -> Result<()> {
         let writer = self.writer.clone();
         self.reader.core.files.spawn(move || writer.close()).await
     }
@@ -125,6 +173,17 @@ impl Core {
     /// Ends writing for good.
     pub fn stop(&self, why: Error) {
         self.log.lock().refusal = Some(self.progress.ended().unwrap_or(&why).clone());
+        self.finished.stop(why.clone());
+        self.local.stop(why.clone());
         self.progress.stop(why);
+    }
+
+    pub fn salt(&self) -> Salt {
+        Salt(self.salt.load(Ordering::Relaxed))
+    }
+
+    /// Call it after moving either of the positions that `progress` is the lesser of.
+    pub fn publish(&self) {
+        self.progress.advance(self.local.stored().min(self.confirmed.load(Ordering::SeqCst)));
     }
 }

@@ -27,7 +27,7 @@ impl Reader {
         self.run(move |core, wait| {
             let shelves: Vec<_> = {
                 let log = &mut *core.log.lock();
-                if let Some(open) = log.open.as_mut().filter(|open| open.base < before) {
+                if let Some(open) = log.open.as_mut().filter(|open| open.header.base < before) {
                     open.timers_seen = open.timers_seen.max(Some(until));
                 }
                 let shelves = log.catalog.shelves.iter().filter(|(id, _)| id.segment < before);

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rocketmq_common::{Clock, Timestamp};
+use rocketmq_common::Clock;
 use tokio::sync::Notify;
 
 use crate::buffer::{BLOCK, Buffer};
+use crate::catalog::Segment;
 use crate::checkpoint;
 use crate::disk::{Access, FileName};
 use crate::error::{Error, Result};
@@ -47,7 +48,7 @@ pub(crate) struct Writer<S> {
 
 #[derive(Debug, Default)]
 struct Output {
-    file: Option<Handle>,
+    file: Option<(Handle, Access)>,
     /// How much of the file has its room, by zeros or by reservation.
     prepared: u64,
     buffer: Buffer,
@@ -59,7 +60,7 @@ struct Output {
 /// A segment that is complete and synced, and waits for its derived files.
 #[derive(Debug)]
 struct Sealed {
-    base: u64,
+    segment: Segment,
     checkpoint: Option<Vec<u8>>,
 }
 
@@ -109,7 +110,7 @@ impl<S: State> Writer<S> {
     }
 
     async fn sync_after_writes(self: Arc<Self>, interval: Duration) {
-        let progress = &self.core.progress;
+        let progress = &self.core.local;
         while progress.wait(self.synced.load(Ordering::Acquire) + 1).await.is_ok() {
             tokio::select! {
                 _ = progress.end() => return,
@@ -146,7 +147,7 @@ impl<S: State> Writer<S> {
         Ok(())
     }
 
-    fn write_all(self: &Arc<Self>) -> Result<()> {
+    pub fn write_all(self: &Arc<Self>) -> Result<()> {
         let output = &mut *self.output.lock();
         while self.or_stop(self.step(output))? {}
         Ok(())
@@ -158,74 +159,87 @@ impl<S: State> Writer<S> {
         let now = self.clock.now();
         let mut locked = self.lock();
         let Some(work) = locked.log.take_work(&mut output.buffer, now) else { return Ok(false) };
-        let end = work.position + output.buffer.len() as u64;
-        let checkpoint = (work.seals && (output.closing || end >= output.checkpoint_from))
-            .then(|| checkpoint::encode(self.core.salt, &locked.log.catalog, &*locked.state));
+        let Work { segment, seals, .. } = work;
+        let checkpoint = (seals && (output.closing || segment.end >= output.checkpoint_from))
+            .then(|| checkpoint::encode(segment.header.salt, &locked.log.catalog, &*locked.state));
         drop(locked);
 
-        if work.filled > 0 {
-            self.write_frame(output, &work, now)?;
-        }
-        if let Some(file) = output.file.take_if(|_| work.seals) {
-            file.truncate(end - work.base)?;
+        self.write(output, &work)?;
+        if let Some((file, _)) = output.file.take_if(|_| seals) {
+            file.truncate(segment.end - segment.base())?;
             file.sync()?;
-            self.synced.fetch_max(end, Ordering::Release);
+            self.synced.fetch_max(segment.end, Ordering::Release);
             self.unsynced.lock().take();
             if let Some(bytes) = &checkpoint {
-                output.checkpoint_from = end + CHECKPOINT_SPACING * bytes.len() as u64;
+                output.checkpoint_from = segment.end + CHECKPOINT_SPACING * bytes.len() as u64;
             }
-            self.sealed.lock().push_back(Sealed { base: work.base, checkpoint });
+            self.sealed.lock().push_back(Sealed { segment, checkpoint });
             let writer = self.clone();
-            drop(self.core.files.spawn(move || writer.derive()));
+            tokio::spawn(async move {
+                writer.core.progress.wait(segment.end).await?;
+                writer.clone().core.files.spawn(move || writer.derive()).await
+            });
         }
         Ok(true)
     }
 
-    fn write_frame(&self, output: &mut Output, work: &Work, now: Timestamp) -> Result<()> {
-        let Core { files, salt, cache, progress, .. } = &*self.core;
-        let file = match &output.file {
-            Some(file) => file,
-            None => {
-                let Work { base, previous_end, .. } = *work;
-                segment::Header { salt: *salt, base, previous_end }.create(files)?;
-                let access =
-                    if self.flush == Flush::Sync { Access::Direct } else { Access::Buffered };
-                output.prepared = segment::HEADER;
-                output.file.insert(files.open(FileName::Segment(base), access)?)
+    fn write(&self, output: &mut Output, work: &Work) -> Result<()> {
+        let (core, Work { segment, position, filled, .. }) = (&*self.core, *work);
+        let (buffer, offset, salt) =
+            (&mut output.buffer, position - segment.base(), segment.header.salt);
+        let (length, synced) = (buffer.len(), self.synced.load(Ordering::Acquire));
+        match filled {
+            Some(filled) => {
+                let (filled, length, written_at) =
+                    (filled as u64, length as u64, segment.last_written);
+                frame::Header { position, filled, length, synced, written_at }
+                    .seal(salt, buffer.as_mut_slice());
             }
-        };
-        let (buffer, offset) = (&mut output.buffer, work.position - work.base);
-        let length = buffer.len();
-        let header = frame::Header {
-            position: work.position,
-            filled: work.filled as u64,
-            length: length as u64,
-            synced: self.synced.load(Ordering::Acquire),
-            written_at: now,
-        };
-        header.seal(*salt, buffer.as_mut_slice());
+            None => frame::Header::restamp(salt, position, buffer.as_mut_slice(), synced),
+        }
+        // Replicas take it from the cache, and store it while this node does.
+        let is_first = offset == segment::HEADER;
+        core.cache.append(position, buffer.as_slice(), is_first);
+        core.finished.advance(segment.end);
 
-        // Room is prepared in step with what the segment holds, so that a small store stays small.
-        let reach = offset + header.length;
-        if self.flush == Flush::Sync && reach > output.prepared {
-            let ahead = reach.min(if length < SMALL_FRAME { MOST_ZEROS } else { MOST_RESERVED });
-            output.prepared = reach + ahead.next_multiple_of(BLOCK as u64);
-            match length < SMALL_FRAME {
-                true => buffer.resize((output.prepared - offset) as usize, 0),
-                false => file.file.reserve(offset, output.prepared - offset),
+        if output.file.is_none() {
+            output.prepared = offset;
+            if is_first {
+                segment.header.create(&core.files)?;
             }
         }
-        file.write(buffer.aligned(), offset)?;
-        let end = work.position + header.length;
-        if self.flush == Flush::Sync {
-            file.sync()?;
-            self.synced.fetch_max(end, Ordering::Release);
-        } else {
-            *self.unsynced.lock() = Some((file.clone(), end));
+        // Only the frames of a master that does not sync can be out of line.
+        let is_direct =
+            self.flush == Flush::Sync && (offset as usize | length).is_multiple_of(BLOCK);
+        let access = if is_direct { Access::Direct } else { Access::Buffered };
+        let (file, _) = match output.file.take().filter(|(_, opened)| *opened == access) {
+            Some(open) => output.file.insert(open),
+            None => output
+                .file
+                .insert((core.files.open(FileName::Segment(segment.base()), access)?, access)),
+        };
+        if length > 0 {
+            // Room is prepared in step with what the segment holds, so a small store stays small.
+            let reach = offset + length as u64;
+            if is_direct && reach > output.prepared {
+                let ahead =
+                    reach.min(if length < SMALL_FRAME { MOST_ZEROS } else { MOST_RESERVED });
+                output.prepared = reach + ahead;
+                match length < SMALL_FRAME {
+                    true => buffer.resize((output.prepared - offset) as usize, 0),
+                    false => file.file.reserve(offset, output.prepared - offset),
+                }
+            }
+            file.write(buffer.aligned(), offset)?;
+            if self.flush == Flush::Sync {
+                file.sync()?;
+                self.synced.fetch_max(segment.end, Ordering::Release);
+            } else {
+                *self.unsynced.lock() = Some((file.clone(), segment.end));
+            }
         }
-        let follows_header = offset == segment::HEADER;
-        cache.append(work.position, &buffer.as_slice()[..length], follows_header);
-        progress.advance(end);
+        core.local.advance(segment.end);
+        core.publish();
 
         buffer.resize(0, 0);
         if buffer.capacity() > KEPT_BUFFER {
@@ -235,20 +249,22 @@ impl<S: State> Writer<S> {
     }
 
     /// Writes the derived files of sealed segments. After a failure an index stays in memory, and
-    /// the next seal tries again.
+    /// the next seal tries again. Segments that replicas have yet to confirm wait, because readers
+    /// are kept from their rows in memory, and because they may yet be cut.
     fn derive(&self) -> Result<()> {
-        let Core { files, salt, log, .. } = &*self.core;
+        let Core { files, log, progress, .. } = &*self.core;
         let _deriving = files.deriving.lock();
         self.core.check_running()?;
-        while let Some(sealed) = { self.sealed.lock().pop_front() } {
-            let unfiled = log.lock().unfiled.iter().find(|(base, _)| *base == sealed.base).cloned();
-            let file = IndexFile { files, salt: *salt, segment: sealed.base };
+        let is_stored = |sealed: &mut Sealed| sealed.segment.end <= progress.stored();
+        while let Some(sealed) = { self.sealed.lock().pop_front_if(is_stored) } {
+            let (base, file) = (sealed.segment.base(), IndexFile::of(files, &sealed.segment));
+            let unfiled = log.lock().unfiled.iter().find(|unfiled| unfiled.0 == base).cloned();
             if let Err(error) = unfiled.map_or(Ok(()), |(_, index)| file.write(&index)) {
                 tracing::warn!(%error, "an index stays in memory for now");
                 self.sealed.lock().push_front(Sealed { checkpoint: None, ..sealed });
                 break;
             }
-            log.lock().unfiled.retain(|(base, _)| *base != sealed.base);
+            log.lock().unfiled.retain(|unfiled| unfiled.0 != base);
             if let Some(Err(error)) =
                 sealed.checkpoint.map(|bytes| checkpoint::write(files, &bytes))
             {
@@ -269,7 +285,7 @@ impl<S: State> Writer<S> {
         self.core.stop(Error::Closed);
         // Whoever still writes a derived file finishes before the directory is let go.
         let _deriving = self.core.files.deriving.lock();
-        self.core.files.release();
+        self.core.files.close_all();
         closed.or_else(|error| if matches!(error, Error::Closed) { Ok(()) } else { Err(error) })
     }
 }

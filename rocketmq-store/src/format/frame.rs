@@ -61,6 +61,17 @@ impl Header {
         salt.sign(self.position, &mut frame[..HEADER]);
     }
 
+    /// Puts this node's own `synced` into each of `frames`, which a master sealed with its own.
+    pub fn restamp(salt: Salt, mut position: u64, mut frames: &mut [u8], synced: u64) {
+        while let Some(header) = frames.first_chunk_mut::<HEADER>() {
+            let length = (&header[24..]).get_u64_le();
+            (&mut header[32..]).put_u64_le(synced);
+            salt.sign(position, header);
+            position += length;
+            frames = &mut frames[length as usize..];
+        }
+    }
+
     pub fn parse(salt: Salt, position: u64, bytes: &[u8; HEADER]) -> Result<Self, Flaw> {
         let mut fields = &bytes[8..];
         // A few wrong bits in the salted position leave no doubt that a header was written here.

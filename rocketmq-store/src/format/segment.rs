@@ -3,25 +3,43 @@
 
 use bytes::{Buf, BufMut};
 use rocketmq_common::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::frame::{self, Flaw};
 use super::{Salt, VERSION};
 use crate::buffer::BLOCK;
-use crate::disk::{Access, FileName};
+use crate::disk::{Access, FileName, Folder};
 use crate::error::{Error, Result};
 use crate::files::{Files, Handle, Wait};
 use crate::index::Location;
+use crate::index::memory::MemoryIndex;
 
 pub(crate) const HEADER: u64 = BLOCK as u64;
 const MAGIC: &[u8; 8] = b"RMQ-LOG\n";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub salt: Salt,
     pub base: u64,
     /// Where the segment before this one ends, all of it synced. Zero for the very first.
     pub previous_end: u64,
+    pub term: Term,
+}
+
+/// One unbroken spell of writing by one process. Two copies of a segment that have the same term
+/// agree as far as the shorter goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Term {
+    /// The election that made the writer the master. It never falls along a log.
+    pub epoch: u64,
+    pub nonce: u64,
+}
+
+impl Term {
+    pub fn new(epoch: u64) -> Self {
+        Self { epoch, nonce: fastrand::u64(..) }
+    }
 }
 
 impl Header {
@@ -31,14 +49,15 @@ impl Header {
         let mut fields = &mut block[4..];
         fields.put_slice(MAGIC);
         fields.put_u32_le(VERSION);
-        fields.put_u64_le(self.salt.0);
-        fields.put_u64_le(self.previous_end);
+        for field in [self.salt.0, self.previous_end, self.term.epoch, self.term.nonce] {
+            fields.put_u64_le(field);
+        }
         self.salt.sign(self.base, &mut block);
         files.replace(FileName::Segment(self.base), |draft| {
             draft.write(&block, 0)?;
             draft.sync()
         })?;
-        files.sync_log_folder()
+        files.sync_folder(Folder::Log)
     }
 }
 
@@ -72,7 +91,9 @@ impl<'a> Scan<'a> {
             let reason = format!("the format version is {version}; this release reads {VERSION}");
             return Err(Error::Foreign { path: files.disk.path(name), reason });
         }
-        Ok(Self { files, file, header: Header { salt, base, previous_end: fields.get_u64_le() } })
+        let [previous_end, epoch, nonce] = [(); 3].map(|()| fields.get_u64_le());
+        let header = Header { salt, base, previous_end, term: Term { epoch, nonce } };
+        Ok(Self { files, file, header })
     }
 
     /// Hands `visit` the entries of each sound frame, up to `end` if the segment is known to have
@@ -118,6 +139,16 @@ impl<'a> Scan<'a> {
             extent = Extent { end: position + header.length, last_written: header.written_at };
         }
         Ok(extent)
+    }
+
+    /// The index of a segment that is known to end at `end`.
+    pub fn index(&self, end: u64) -> Result<MemoryIndex> {
+        let mut index = MemoryIndex::default();
+        self.entries(Some(end), |entry, at| {
+            entry.labels().for_each(|label| index.insert(label, at));
+            Ok(())
+        })?;
+        Ok(index)
     }
 
     /// Whether a later frame says that the one at `position` had been synced.

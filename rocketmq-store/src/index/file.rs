@@ -8,6 +8,7 @@ use bytes::{Buf, BufMut};
 use super::memory::MemoryIndex;
 use super::{Location, Query, Row};
 use crate::buffer::BLOCK;
+use crate::catalog::Segment;
 use crate::disk::{Access, FileName};
 use crate::error::{Error, Result};
 use crate::files::{Files, Handle, Wait};
@@ -21,9 +22,9 @@ const WRITE_BYTES: usize = 64 * BLOCK;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct IndexFile<'a> {
-    pub files: &'a Files,
-    pub salt: Salt,
-    pub segment: u64,
+    files: &'a Files,
+    salt: Salt,
+    segment: u64,
 }
 
 struct Page([u8; BLOCK]);
@@ -49,19 +50,20 @@ fn decode(bytes: &[u8; ROW]) -> (u64, Row) {
     (key, Row { order, at, tag: bytes.get_u32_le() })
 }
 
-impl IndexFile<'_> {
-    fn name(&self) -> FileName {
-        FileName::Index(self.segment)
+impl<'a> IndexFile<'a> {
+    /// A replica's segment can be cut or continued, which must void its old index.
+    pub fn of(files: &'a Files, Segment { header, end, .. }: &Segment) -> Self {
+        Self { files, salt: Salt(header.term.nonce ^ end), segment: header.base }
     }
 
-    fn page_salt(&self) -> Salt {
-        Salt(self.salt.0 ^ self.segment)
+    fn name(&self) -> FileName {
+        FileName::Index(self.segment)
     }
 
     /// The caller holds [`Files::deriving`].
     pub fn write(&self, index: &MemoryIndex) -> Result<()> {
         self.files.replace(self.name(), |draft| {
-            let mut pages = Pages { draft, salt: self.page_salt(), bytes: Vec::new(), count: 0 };
+            let mut pages = Pages { draft, salt: self.salt, bytes: Vec::new(), count: 0 };
             let (mut firsts, mut level) = (pages.level(0, index.sorted())?, 0);
             while firsts.len() > 1 {
                 level += 1;
@@ -117,7 +119,7 @@ impl IndexFile<'_> {
 
     fn read(&self, file: &Handle, number: u64, page: &mut Page, wait: Wait) -> Result<()> {
         file.read(&mut page.0, number * BLOCK as u64, wait)?;
-        if self.page_salt().verifies(number, &page.0) { Ok(()) } else { Err(self.damage(number)) }
+        if self.salt.verifies(number, &page.0) { Ok(()) } else { Err(self.damage(number)) }
     }
 
     fn damage(&self, page: u64) -> Error {
