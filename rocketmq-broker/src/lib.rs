@@ -30,6 +30,7 @@
 //! The rules are in `messaging/`, a file for each kind of request, and the state that they change
 //! is in `ledger/`.
 
+mod bootstrap;
 mod broker;
 pub mod clients;
 pub mod config;
@@ -41,6 +42,7 @@ mod pending;
 pub mod registration;
 mod settings;
 
+pub use bootstrap::*;
 pub use broker::Broker;
 pub use error::Error;
 pub use ledger::topic::{Terms, Traffic};

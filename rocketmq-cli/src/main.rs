@@ -1,6 +1,7 @@
 //! The `rocketmq` command. Each subcommand is a module with its `Args` and a `run` function.
 
 mod namesrv;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a whole server: a name server and a broker
+    Serve(serve::Args),
     /// Run a name server alone, for a cluster of several brokers
     Namesrv(namesrv::Args),
 }
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<(), BoxError> {
     match command {
+        Command::Serve(args) => serve::run(args).await,
         Command::Namesrv(args) => namesrv::run(args).await,
     }
 }

@@ -53,8 +53,13 @@ pub struct ChildServiceContext {
 impl ChildServiceContext {
     /// A part of this context. It can be stopped alone, and stops when this one does.
     pub fn child(&self, name: &str) -> Self {
+        Self { name: format!("{}/{name}", self.name).into(), ..self.scope() }
+    }
+
+    /// A child of the same name, for a service that stops its own tasks and not those of its host.
+    pub fn scope(&self) -> Self {
         Self {
-            name: format!("{}/{name}", self.name).into(),
+            name: self.name.clone(),
             runtime: self.runtime.clone(),
             stopping: self.stopping.child_token(),
             aborted: self.aborted.child_token(),

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 
-use crate::ChildServiceContext;
+use crate::{ChildServiceContext, DEFAULT_SHUTDOWN_TIMEOUT};
 
 /// How a component ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +82,13 @@ impl ShutdownReport {
     /// Whether every component finished its work in time.
     pub fn is_healthy(&self) -> bool {
         self.components.iter().all(|component| component.outcome == Outcome::Stopped)
+    }
+}
+
+/// An empty report for a shutdown that begins now and has the default time.
+impl Default for ShutdownReport {
+    fn default() -> Self {
+        Self::new(Instant::now() + DEFAULT_SHUTDOWN_TIMEOUT)
     }
 }
 

@@ -82,7 +82,7 @@ impl LiveConfig {
 }
 
 /// Applies the filter in `file` whenever it comes to differ from the one last found there.
-pub async fn follow_log_filter(
+pub(crate) async fn follow_log_filter(
     file: (PathBuf, Format),
     found: LogFilter,
     telemetry: TelemetryRuntimeGuard,

@@ -29,7 +29,7 @@ use std::path::{Path, PathBuf};
 
 pub use address::{AddressError, Advertised, NameServers};
 pub use live::LiveConfig;
-pub use live::follow_log_filter;
+pub(crate) use live::follow_log_filter;
 use rocketmq_runtime::config::{Assignment, ConversionWarning, Loaded, Schema};
 pub use rocketmq_runtime::config::{Bounded, ConfigError, ConversionReport, Format, Source};
 pub use sections::{BrokerSection, ListenerSection, LoggingSection, StoreSection};

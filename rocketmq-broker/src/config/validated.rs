@@ -10,7 +10,7 @@ use rocketmq_runtime::process::Environment;
 use rocketmq_runtime::{BoxError, DEFAULT_DATA_DIRECTORY, TelemetryRuntimeGuard};
 
 use super::{
-    Advertised, BrokerConfig, ConfigError, FlushDiskType, LISTENER_PREFIX, ListenerSection,
+    Advertised, BrokerConfig, ConfigError, FlushDiskType, LISTENER_PREFIX, ListenerSection, Name,
 };
 use crate::settings::{Flush, Settings, StoreOptions};
 
@@ -69,6 +69,12 @@ pub struct ValidatedBrokerConfig {
     log_directory: PathBuf,
 }
 
+impl Default for ValidatedBrokerConfig {
+    fn default() -> Self {
+        BrokerConfig::default().validate().expect("the defaults agree with each other")
+    }
+}
+
 impl BrokerConfig {
     /// Checks the settings against each other. It opens no file and no port.
     pub fn validate(mut self) -> Result<ValidatedBrokerConfig, ConfigError> {
@@ -112,6 +118,9 @@ impl BrokerConfig {
             match section.port {
                 _ if name == MAIN_LISTENER => {
                     return refuse("this name belongs to the listener of `listenPort`");
+                }
+                _ if Name::new(name).is_none() => {
+                    return refuse("its name must be letters, digits, `_` and `-`");
                 }
                 _ if !is_announced => return refuse("it needs `namesrvAddr` or `namesrvPort`"),
                 None => return refuse("it needs `listenPort`"),
@@ -260,7 +269,7 @@ impl ValidatedBrokerConfig {
     }
 
     /// Registers the listener called `listener`, if there is one, with a further name server.
-    pub fn add_name_server(&mut self, listener: &str, address: SocketAddr) {
+    pub(crate) fn add_name_server(&mut self, listener: &str, address: SocketAddr) {
         let address = address.to_string();
         for listener in self.listeners.iter_mut().filter(|each| each.name == listener) {
             listener.name_servers.retain(|other| *other != address);

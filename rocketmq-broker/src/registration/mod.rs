@@ -51,7 +51,7 @@ pub struct Announcer {
 
 impl Announcer {
     /// Keeps each listener, bound at the address beside it, registered until `context` stops.
-    pub fn start<'a>(
+    pub(crate) fn start<'a>(
         broker: &Broker,
         config: &BrokerSection,
         listeners: impl Iterator<Item = (&'a Listener, SocketAddr)>,
@@ -82,7 +82,7 @@ impl Announcer {
     }
 
     /// Waits until each listener is known to one of its name servers, if it has any.
-    pub async fn first_registration(&self) -> Result<(), RegistrationError> {
+    pub(crate) async fn first_registration(&self) -> Result<(), RegistrationError> {
         for links in self.listeners.iter() {
             let attempt = async |mut link: watch::Receiver<Standing>| {
                 let _ = link.wait_for(|standing| !matches!(standing, Standing::Connecting)).await;

@@ -1,5 +1,7 @@
 //! What became of each key of a file. No value ever appears in it, so it is safe to share.
 
+use std::fmt;
+
 use serde::Serialize;
 
 /// What became of each key of a file, in the order of the file.
@@ -63,9 +65,13 @@ impl ConversionReport {
         if !keys.is_empty() {
             tracing::info!("settings that do not apply to this server: {}", keys.join(", "));
         }
-        for ConversionWarning { key, action } in &self.warnings {
-            tracing::warn!("`{key}` has no effect: {action}");
-        }
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
+}
+
+impl fmt::Display for ConversionWarning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` has no effect: {}", self.key, self.action)
     }
 }
 

@@ -1,0 +1,90 @@
+//! `rocketmq serve`: all that a client needs, in one process.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use rocketmq_stack::broker::Builder;
+use rocketmq_stack::broker::config::{
+    Advertised, BrokerConfig, ConfigError, FlushDiskType, ValidatedBrokerConfig,
+};
+use rocketmq_stack::runtime::BoxError;
+use rocketmq_stack::runtime::process::{Environment, Process, print_line};
+use rocketmq_stack::{Ports, Standalone, StandaloneError};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The broker's settings, in TOML (.toml) or Apache's properties (.conf, .properties); the
+    /// other options outrank them
+    #[arg(short, long, alias = "configFile", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where messages and log files are kept [default: rocketmq-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// When a message is acknowledged [default: sync]
+    #[arg(long)]
+    flush: Option<Flush>,
+    /// The address to listen on [default: 127.0.0.1, or every interface with --advertise]
+    #[arg(long, value_name = "ADDR")]
+    bind: Option<IpAddr>,
+    /// The broker's address as clients must dial it, behind NAT or a forwarded port
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<Advertised>,
+    /// The broker's port; it also takes the one two below. 0 takes a free pair [default: 10911]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The name server's port; 0 takes a free one
+    #[arg(long, value_name = "PORT", default_value_t = Ports::default().namesrv)]
+    namesrv_port: u16,
+    /// What to log, such as `debug`; outranks RUST_LOG and the file
+    #[arg(long, value_name = "DIRECTIVE")]
+    log_filter: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Flush {
+    /// Once it is on disk
+    Sync,
+    /// Once the operating system has it: a power cut can lose the last half second
+    Async,
+}
+
+pub async fn run(args: Args) -> Result<(), BoxError> {
+    let config = args.broker_config()?;
+    let environment = Environment::of_process();
+    let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
+    let process = Process::start(&environment, &config.bind_addresses())?;
+
+    let broker = Builder::new(process.context.child("broker"), telemetry)
+        .with_validated_config(config)
+        .build();
+    let start = async {
+        let server =
+            Standalone::start_with(broker, Ports { namesrv: args.namesrv_port }, &process.context)
+                .await?;
+        print_line(format_args!("RocketMQ is ready: {server}"));
+        Ok::<_, StandaloneError>(server)
+    };
+    process.lifecycle.run(start).await?;
+    Ok(())
+}
+
+impl Args {
+    fn broker_config(&self) -> Result<ValidatedBrokerConfig, ConfigError> {
+        let mut config = match &self.config {
+            Some(path) => BrokerConfig::load(path, None)?,
+            None => BrokerConfig::default(),
+        };
+        if let Some(directory) = &self.data {
+            config.set_data_directory(directory);
+        }
+        config.store.flush = match self.flush {
+            Some(Flush::Sync) => FlushDiskType::Sync,
+            Some(Flush::Async) => FlushDiskType::Async,
+            None => config.store.flush,
+        };
+        config.broker.bind = self.bind.or(config.broker.bind);
+        config.broker.advertise = self.advertise.clone().or(config.broker.advertise);
+        config.broker.port = self.port.unwrap_or(config.broker.port);
+        config.validate()
+    }
+}

@@ -1,0 +1,238 @@
+//! A name server and a broker in one process: all that a client needs.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+
+use rocketmq_broker::config::{BrokerConfig, ConfigError, Listener, MAIN_LISTENER};
+use rocketmq_broker::{
+    Broker, BrokerBootstrap, BrokerStartupError, Builder, Configured, Initialized, Running,
+};
+use rocketmq_namesrv::{NameServer, NamesrvConfig, StartError};
+use rocketmq_runtime::{
+    BoxError, ChildServiceContext, ReadinessCheck, Service, ServiceContext, ShutdownReport,
+    TelemetryRuntimeGuard,
+};
+
+/// The settings of a [`Standalone`].
+#[derive(Clone, Debug)]
+pub struct StandaloneConfig {
+    /// The broker's. Every port listens on the address of its main listener.
+    pub broker: BrokerConfig,
+    /// The ports of the other parts.
+    pub ports: Ports,
+}
+
+/// The ports that a [`Standalone`] opens beside the broker's. 0 takes a free one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ports {
+    /// The name server's.
+    pub namesrv: u16,
+}
+
+impl Default for Ports {
+    fn default() -> Self {
+        Self { namesrv: NamesrvConfig::default().port }
+    }
+}
+
+impl StandaloneConfig {
+    /// The defaults, on loopback and the usual ports, with the data in `directory`.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        let mut broker = BrokerConfig::default();
+        broker.set_data_directory(directory);
+        Self { broker, ports: Ports::default() }
+    }
+
+    /// The same on free ports, so that many can run side by side.
+    #[must_use]
+    pub fn on_free_ports(mut self) -> Self {
+        self.broker.broker.port = 0;
+        self.ports = Ports { namesrv: 0 };
+        self
+    }
+}
+
+/// Why a [`Standalone`] did not start. Whatever had started has been stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum StandaloneError {
+    /// The settings contradict each other.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The broker did not start.
+    #[error(transparent)]
+    Broker(#[from] BrokerStartupError),
+    /// A name server did not start.
+    #[error(transparent)]
+    NameServer(#[from] StartError),
+}
+
+/// What `rocketmq serve` runs: a name server, and a broker that is registered with it.
+///
+/// ```
+/// use rocketmq_stack::{Standalone, StandaloneConfig};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let directory = tempfile::tempdir()?;
+/// let server = Standalone::start(StandaloneConfig::new(directory.path()).on_free_ports()).await?;
+/// println!("give any RocketMQ client the name server {}", server.namesrv_address());
+/// assert!(server.shutdown().await.is_healthy());
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping it stops the server"]
+pub struct Standalone {
+    broker: BrokerBootstrap<Running>,
+    /// That of the main listener, and then those of the others that ask for one.
+    name_servers: Vec<(String, NameServer)>,
+}
+
+impl Standalone {
+    /// Starts on the current runtime, and returns once clients can send.
+    pub async fn start(config: StandaloneConfig) -> Result<Self, StandaloneError> {
+        let context = ServiceContext::current();
+        let builder = Builder::new(context.child("broker"), TelemetryRuntimeGuard::inherited());
+        let broker = builder.with_validated_config(config.broker.validate()?).build();
+        Self::start_with(broker, config.ports, &context).await
+    }
+
+    /// The same around a broker that the caller has built, with its own clock or disk, say.
+    pub async fn start_with(
+        broker: BrokerBootstrap<Configured>,
+        ports: Ports,
+        context: &ServiceContext,
+    ) -> Result<Self, StandaloneError> {
+        // The store comes first: its lock also covers the name servers' files.
+        let mut broker = broker.initialize().await?;
+        let mut name_servers = Vec::new();
+        let started = match start_name_servers(
+            &mut broker,
+            ports,
+            &context.child("namesrv"),
+            &mut name_servers,
+        ) {
+            Ok(()) => broker.start().await.map_err(StandaloneError::from),
+            Err(error) => {
+                broker.shutdown().await;
+                Err(error.into())
+            }
+        };
+        match started {
+            Ok(broker) => Ok(Self { broker, name_servers }),
+            Err(error) => {
+                stop_name_servers(name_servers, &mut ShutdownReport::default()).await;
+                Err(error)
+            }
+        }
+    }
+
+    /// The address to give to clients in this process or on this host.
+    pub fn namesrv_address(&self) -> SocketAddr {
+        dialable(self.name_servers[0].1.address())
+    }
+
+    /// The same for the clients of another listener, if it has a name server of its own.
+    pub fn namesrv_address_of(&self, listener: &str) -> Option<SocketAddr> {
+        self.name_servers
+            .iter()
+            .find(|(name, _)| name == listener)
+            .map(|(_, server)| dialable(server.address()))
+    }
+
+    /// The broker's own address, which clients learn from the name server.
+    pub fn broker_address(&self) -> SocketAddr {
+        dialable(self.broker.address())
+    }
+
+    /// The broker's typed API.
+    pub fn broker(&self) -> &Broker {
+        self.broker.broker()
+    }
+
+    /// The running broker: its settings, listeners, readiness and in-process connector.
+    pub fn bootstrap(&self) -> &BrokerBootstrap<Running> {
+        &self.broker
+    }
+
+    /// Answers or refuses every request in flight, closes the store and frees the ports.
+    pub async fn shutdown(self) -> ShutdownReport {
+        let mut report = ShutdownReport::default();
+        self.stop(&mut report).await;
+        report
+    }
+}
+
+fn start_name_servers(
+    broker: &mut BrokerBootstrap<Initialized>,
+    ports: Ports,
+    context: &ChildServiceContext,
+    started: &mut Vec<(String, NameServer)>,
+) -> Result<(), StartError> {
+    let keys = broker.config().store_root().join(NamesrvConfig::KV_FILE);
+    for Listener { name, bind, namesrv_port, .. } in broker.config().listeners().to_vec() {
+        let (port, kv_path) = match namesrv_port {
+            _ if name == MAIN_LISTENER => (ports.namesrv, keys.clone()),
+            Some(port) => (port, keys.with_extension(format!("{name}.json"))),
+            None => continue,
+        };
+        let config = NamesrvConfig {
+            bind: bind.ip(),
+            port,
+            kv_path: Some(kv_path),
+            ..NamesrvConfig::default()
+        };
+        let server = NameServer::start(config, context.child(&name))?;
+        broker.add_name_server(&name, dialable(server.address()));
+        started.push((name, server));
+    }
+    Ok(())
+}
+
+async fn stop_name_servers(name_servers: Vec<(String, NameServer)>, report: &mut ShutdownReport) {
+    for (_, server) in name_servers {
+        server.stop(report).await;
+    }
+}
+
+/// Where this host reaches something that listens on `address`.
+fn dialable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}
+
+impl Service for Standalone {
+    async fn stop(self, report: &mut ShutdownReport) {
+        self.broker.stop(report).await;
+        stop_name_servers(self.name_servers, report).await;
+    }
+
+    async fn failed(&self) -> BoxError {
+        self.broker.failed().await
+    }
+
+    fn readiness_check(&self) -> ReadinessCheck {
+        self.broker.readiness_check()
+    }
+}
+
+/// Every address, and the data directory.
+impl fmt::Display for Standalone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (listener, server) in &self.name_servers {
+            match listener.as_str() {
+                MAIN_LISTENER => write!(f, "name server on {}, ", server.address())?,
+                listener => write!(f, "name server for {listener} on {}, ", server.address())?,
+            }
+        }
+        write!(f, "{}, data in {}", self.broker, self.broker.config().store_root().display())
+    }
+}
+
+impl fmt::Debug for Standalone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Standalone({self})")
+    }
+}
