@@ -1,5 +1,6 @@
 //! The `rocketmq` command. Each subcommand is a module with its `Args` and a `run` function.
 
+mod bench;
 mod namesrv;
 mod serve;
 
@@ -22,6 +23,8 @@ enum Command {
     Serve(serve::Args),
     /// Run a name server alone, for a cluster of several brokers
     Namesrv(namesrv::Args),
+    /// Put a load on any RocketMQ server, and measure it
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> Result<(), BoxError> {
     match command {
         Command::Serve(args) => serve::run(args).await,
+        Command::Bench(args) => bench::run(args).await,
         Command::Namesrv(args) => namesrv::run(args).await,
     }
 }

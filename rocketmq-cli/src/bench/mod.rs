@@ -1,0 +1,35 @@
+//! `rocketmq bench`: a load generator that works with any RocketMQ server.
+//!
+//! A workload says what one request is. [`Load`] repeats it, a [`Meter`](meter::Meter) times it, a
+//! [`Ledger`](ledger::Ledger) checks that nothing was lost, and a [`Report`](report::Report) says
+//! how it went.
+
+mod ledger;
+mod load;
+mod meter;
+mod remoting;
+mod report;
+mod usage;
+
+use load::Load;
+use rocketmq_stack::runtime::BoxError;
+
+type Result<T, E = BoxError> = std::result::Result<T, E>;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    workload: Workload,
+}
+
+#[derive(clap::Subcommand)]
+enum Workload {
+    #[command(flatten)]
+    Remoting(remoting::Workload),
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    match args.workload {
+        Workload::Remoting(workload) => remoting::run(workload).await,
+    }
+}

@@ -1,0 +1,182 @@
+//! The workloads that speak the remoting protocol, with JSON headers as the Java client does.
+
+mod read;
+mod send;
+mod site;
+
+use std::io::{Write, stdout};
+use std::num::{NonZeroU16, NonZeroU64};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use rocketmq_stack::client::{Client, Message, MessageType, Timestamp};
+use send::Kind;
+use site::Site;
+
+use super::meter::Meter;
+use super::report::Report;
+use super::{Load, Result};
+
+#[derive(clap::Subcommand)]
+pub enum Workload {
+    /// Send messages, then check that each is read back once
+    Send {
+        /// Messages in one request
+        #[arg(short, long, default_value = "1")]
+        batch: NonZeroU16,
+        #[command(flatten)]
+        setup: Setup,
+    },
+    /// Pull a backlog again and again, with one request at a time on each queue
+    Pull(Backlog),
+    /// Pop a backlog and acknowledge each message singly; a run ends early if all are done
+    Pop(Backlog),
+    /// Send timer messages, and measure how late they arrive
+    Timer {
+        /// How far ahead each is due. With --no-verify nobody waits for them
+        #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
+        delay: Duration,
+        #[command(flatten)]
+        setup: Setup,
+    },
+    /// Send half messages and commit each
+    Transaction(Setup),
+    /// Send to many lite topics in turn
+    Lite {
+        /// How many lite topics
+        #[arg(long, default_value = "1000")]
+        lite_topics: NonZeroU64,
+        #[command(flatten)]
+        setup: Setup,
+    },
+    /// Try to send until a server that is starting accepts, and print when, in Unix milliseconds
+    FirstSend {
+        #[command(flatten)]
+        servers: Servers,
+        /// The topic to send to
+        #[arg(short, long, default_value = "BenchmarkTest")]
+        topic: String,
+        /// When to give up
+        #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
+        timeout: Duration,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Servers {
+    /// Name servers, separated by semicolons
+    #[arg(short, long, env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
+    namesrv: String,
+}
+
+#[derive(clap::Args)]
+pub struct Setup {
+    #[command(flatten)]
+    servers: Servers,
+    /// Use this topic, creating it if need be, and keep it [default: a new one, deleted afterwards]
+    #[arg(short, long)]
+    topic: Option<String>,
+    /// Queues on each broker, for a topic that is created
+    #[arg(short, long, default_value = "8")]
+    queues: NonZeroU16,
+    /// Do not check that the messages can be read back
+    #[arg(long)]
+    no_verify: bool,
+    #[command(flatten)]
+    load: Load,
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("in_flight", |arg| arg.help("Sends in flight on each connection, while the backlog is made")))]
+pub struct Backlog {
+    /// Messages to send first
+    #[arg(long, default_value = "200000")]
+    backlog: NonZeroU64,
+    /// Messages to ask for in one request
+    #[arg(short, long, default_value = "32")]
+    batch: NonZeroU16,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub async fn run(workload: Workload) -> Result<()> {
+    match workload {
+        Workload::Send { batch, setup } => send(&setup, "send", Kind::Plain { batch }).await,
+        Workload::Transaction(setup) => send(&setup, "transaction", Kind::Transaction).await,
+        Workload::Lite { lite_topics, setup } => {
+            send(&setup, "lite", Kind::Lite { lite_topics }).await
+        }
+        Workload::Timer { delay, setup } => send(&setup, "timer", Kind::Timer { delay }).await,
+        Workload::Pull(backlog) => backlog.consume(read::pull).await,
+        Workload::Pop(backlog) => backlog.consume(read::pop).await,
+        Workload::FirstSend { servers, topic, timeout } => {
+            first_send(&servers, topic, timeout).await
+        }
+    }
+}
+
+async fn send(setup: &Setup, name: &'static str, kind: Kind) -> Result<()> {
+    setup
+        .on_site(kind.message_type(), async |site| {
+            let sends = setup.load.measure(name, async |meter| send::run(site, meter, kind).await);
+            match kind {
+                _ if setup.no_verify => sends.await,
+                Kind::Timer { delay } => read::await_timers(site, delay, sends).await,
+                _ => {
+                    let mut report = sends.await?;
+                    report.check = Some(read::read_back(site).await?);
+                    Ok(report)
+                }
+            }
+        })
+        .await
+}
+
+impl Setup {
+    /// Prepares the topic, runs `work` on it, tidies up whatever the outcome, and reports.
+    async fn on_site(
+        &self,
+        kind: MessageType,
+        work: impl AsyncFnOnce(&Arc<Site>) -> Result<Report>,
+    ) -> Result<()> {
+        let site = Site::prepare(self, kind).await?;
+        let report = tokio::select! {
+            report = work(&site) => report,
+            _ = tokio::signal::ctrl_c() => Err("interrupted".into()),
+        };
+        let tidied = site.tidy().await;
+        report?.conclude(&self.load).and(tidied)
+    }
+}
+
+impl Backlog {
+    async fn consume(
+        &self,
+        read: impl AsyncFnOnce(&Arc<Site>, &Self) -> Result<Report>,
+    ) -> Result<()> {
+        let work = async |site: &Arc<Site>| {
+            let one_by_one = Kind::Plain { batch: NonZeroU16::MIN };
+            let fill = async |meter| send::run(site, meter, one_by_one).await;
+            Meter::watch(&self.setup.load.flat_out(self.backlog), "filling", fill).await?;
+            read(site, self).await
+        };
+        self.setup.on_site(MessageType::Normal, work).await
+    }
+}
+
+async fn first_send(servers: &Servers, topic: String, timeout: Duration) -> Result<()> {
+    let producer = Client::new(&servers.namesrv)?.producer().attempts(1);
+    let (message, began) = (Message::new(topic, "first"), Instant::now());
+    while let Err(error) = producer.send(&message).await {
+        if !error.is_retryable() || began.elapsed() > timeout {
+            return Err(error.into());
+        }
+        // Precise to 2%, without pestering a server that starts slowly.
+        tokio::time::sleep(began.elapsed() / 50).await;
+    }
+    Ok(writeln!(stdout(), "{}", now())?)
+}
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
