@@ -1,0 +1,3 @@
+//! The broker from outside.
+
+mod front;
