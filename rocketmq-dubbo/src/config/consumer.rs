@@ -1,0 +1,255 @@
+//! The `reactor.dubbo.*` keys.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use super::{ConfigError, MAX_MILLIS, Properties, Section, check_ranges, invalid, millis};
+use crate::consumer::Endpoint;
+
+const PREFIX: &str = "reactor.dubbo.";
+
+/// How calls travel. A consumer uses one plane, and allocates nothing for the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Plane {
+    /// Each call has a pooled connection to itself. Async calls run on worker threads.
+    Blocking,
+    /// Calls share connections, and replies are matched by their request ids.
+    TokioDemux,
+}
+
+/// Which failures a call that is safe to repeat is repeated after.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cluster {
+    /// Only a lost connection.
+    Failfast,
+    /// Also a timeout, or a provider's refusal.
+    Failover,
+}
+
+/// How a provider is picked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoadBalance {
+    /// At random.
+    Random,
+    /// Each in turn.
+    RoundRobin,
+}
+
+/// A consumer's settings. Each field names its key under `reactor.dubbo.`.
+#[derive(Debug, Clone)]
+pub struct ConsumerConfig {
+    /// `enabled`: if false, nothing is started and every call fails.
+    pub enabled: bool,
+    /// `application-name`: how providers see this consumer.
+    pub application_name: String,
+    /// `providers`.
+    pub providers: Vec<Endpoint>,
+    /// `timeout-ms`: how long one attempt may take. One second if unset.
+    pub timeout: Option<Duration>,
+    /// `retries`: further attempts for a call that is safe to repeat, which always gets one.
+    pub retries: Option<u32>,
+    /// `check`: whether making a reference fails if no provider can be reached.
+    pub check: bool,
+    /// `lazy`: whether to connect at the first call, rather than when a reference is made.
+    pub lazy: bool,
+    /// `cluster`.
+    pub cluster: Cluster,
+    /// `loadbalance`.
+    pub load_balance: LoadBalance,
+    /// `max-inflight`: calls at once on one reference. One more fails at once.
+    pub max_inflight: usize,
+    /// `max-response-bytes`.
+    pub max_response_bytes: usize,
+    /// `heartbeat-ms`: the silence after which a connection is probed. Three close it.
+    pub heartbeat: Duration,
+    /// `native-async-transport`.
+    pub plane: Plane,
+    /// `native-connections-per-endpoint`.
+    pub connections_per_endpoint: usize,
+    /// `native-max-idle-connections-per-endpoint`. All of them if unset.
+    pub max_idle_connections_per_endpoint: Option<usize>,
+    /// `native-idle-connection-ttl-ms`.
+    pub idle_connection_ttl: Duration,
+    /// `native-async-workers`: the blocking plane's workers, or the threads of our own runtime.
+    pub async_workers: usize,
+    /// `native-async-queue-capacity`: calls that wait for a worker, or for a shared connection.
+    pub async_queue_capacity: usize,
+    /// `native-thread-stack-bytes`.
+    pub thread_stack_bytes: usize,
+    /// The host's runtime, with I/O and time enabled. Without one, the consumer builds its own.
+    pub runtime: Option<Handle>,
+    /// Where a service's `retry_property` is looked up.
+    pub properties: Properties,
+}
+
+/// The `micro-dubbo` profile: the least memory.
+impl Default for ConsumerConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            application_name: "rust-java-rest-dubbo-consumer".into(),
+            providers: Vec::new(),
+            timeout: None,
+            retries: None,
+            check: false,
+            lazy: false,
+            cluster: Cluster::Failfast,
+            load_balance: LoadBalance::Random,
+            max_inflight: 32,
+            max_response_bytes: 8 << 20,
+            heartbeat: Duration::from_secs(10),
+            plane: Plane::Blocking,
+            connections_per_endpoint: 1,
+            max_idle_connections_per_endpoint: None,
+            idle_connection_ttl: Duration::from_secs(30),
+            async_workers: 1,
+            async_queue_capacity: 32,
+            thread_stack_bytes: 256 << 10,
+            runtime: None,
+            properties: Properties::default(),
+        }
+    }
+}
+
+impl ConsumerConfig {
+    /// The timeout when none is set.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
+
+    /// The `balanced-dubbo` profile: more calls at once.
+    pub fn balanced() -> Self {
+        Self {
+            timeout: Some(Duration::from_millis(1200)),
+            max_inflight: 512,
+            connections_per_endpoint: 16,
+            async_workers: 8,
+            async_queue_capacity: 1024,
+            ..Self::default()
+        }
+    }
+
+    /// The defaults, with providers given as `host:port,host:port`.
+    pub fn for_providers(providers: impl Display) -> Result<Self, ConfigError> {
+        let providers = providers.to_string();
+        let parsed = Endpoint::parse_list(&providers)
+            .map_err(|reason| invalid("providers", &providers, reason))?;
+        Ok(Self { providers: parsed, ..Self::default() })
+    }
+
+    /// Reads the `reactor.dubbo.*` keys, over the profile that `runtime-profile` names.
+    pub fn from_properties(properties: &Properties) -> Result<Self, ConfigError> {
+        let mut keys = Section::new(properties, PREFIX);
+        refuse_what_is_not_here(&mut keys)?;
+        let balanced =
+            keys.choice("runtime-profile", &[("micro-dubbo", false), ("balanced-dubbo", true)])?;
+        let profile = if balanced == Some(true) { Self::balanced() } else { Self::default() };
+        let clusters = [("failfast", Cluster::Failfast), ("failover", Cluster::Failover)];
+        let balancers = [("random", LoadBalance::Random), ("roundrobin", LoadBalance::RoundRobin)];
+        let planes = [("blocking", Plane::Blocking), ("tokio-demux", Plane::TokioDemux)];
+        let config = Self {
+            enabled: keys.flag("enabled")?.unwrap_or(profile.enabled),
+            application_name: keys
+                .get("application-name", str::parse)?
+                .unwrap_or(profile.application_name),
+            providers: keys.get("providers", Endpoint::parse_list)?.unwrap_or_default(),
+            timeout: keys.millis("timeout-ms")?.or(profile.timeout),
+            retries: keys.number("retries")?,
+            check: keys.flag("check")?.unwrap_or(profile.check),
+            lazy: keys.flag("lazy")?.unwrap_or(profile.lazy),
+            cluster: keys.choice("cluster", &clusters)?.unwrap_or(profile.cluster),
+            load_balance: keys.choice("loadbalance", &balancers)?.unwrap_or(profile.load_balance),
+            max_inflight: keys.number("max-inflight")?.unwrap_or(profile.max_inflight),
+            max_response_bytes: keys
+                .number("max-response-bytes")?
+                .unwrap_or(profile.max_response_bytes),
+            heartbeat: keys.millis("heartbeat-ms")?.unwrap_or(profile.heartbeat),
+            plane: keys.choice("native-async-transport", &planes)?.unwrap_or(profile.plane),
+            connections_per_endpoint: keys
+                .number("native-connections-per-endpoint")?
+                .unwrap_or(profile.connections_per_endpoint),
+            max_idle_connections_per_endpoint: keys
+                .number("native-max-idle-connections-per-endpoint")?,
+            idle_connection_ttl: keys
+                .millis("native-idle-connection-ttl-ms")?
+                .unwrap_or(profile.idle_connection_ttl),
+            async_workers: keys.number("native-async-workers")?.unwrap_or(profile.async_workers),
+            async_queue_capacity: keys
+                .number("native-async-queue-capacity")?
+                .unwrap_or(profile.async_queue_capacity),
+            thread_stack_bytes: keys
+                .number("native-thread-stack-bytes")?
+                .unwrap_or(profile.thread_stack_bytes),
+            runtime: None,
+            properties: properties.clone(),
+        };
+        keys.finish(PREFIX)?;
+        config.validate().map(|()| config)
+    }
+
+    pub(crate) fn max_idle_connections(&self) -> usize {
+        self.max_idle_connections_per_endpoint.unwrap_or(self.connections_per_endpoint)
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+        check_ranges(
+            PREFIX,
+            [
+                ("timeout-ms", self.timeout.map_or(1, millis), 1..=MAX_MILLIS),
+                ("retries", self.retries.unwrap_or(0) as usize, 0..=100),
+                ("max-inflight", self.max_inflight, 1..=1 << 24),
+                ("max-response-bytes", self.max_response_bytes, 1..=i32::MAX as usize),
+                ("heartbeat-ms", millis(self.heartbeat), 10..=3_600_000),
+                ("native-connections-per-endpoint", self.connections_per_endpoint, 1..=10_000),
+                (
+                    "native-max-idle-connections-per-endpoint",
+                    self.max_idle_connections(),
+                    0..=self.connections_per_endpoint,
+                ),
+                (
+                    "native-idle-connection-ttl-ms",
+                    millis(self.idle_connection_ttl),
+                    1000..=3_600_000,
+                ),
+                ("native-async-workers", self.async_workers, 1..=4096),
+                ("native-async-queue-capacity", self.async_queue_capacity, 1..=1 << 24),
+                ("native-thread-stack-bytes", self.thread_stack_bytes, 128 << 10..=8 << 20),
+            ],
+        )
+    }
+}
+
+fn refuse_what_is_not_here(keys: &mut Section<'_>) -> Result<(), ConfigError> {
+    keys.get("transport", |transport| match transport {
+        "native" => Ok(()),
+        "official" => Err(
+            "there is no Java stack here. Use `native`, which has typed arguments, generic calls, \
+                           and shared connections with `native-async-transport=tokio-demux`",
+        ),
+        _ => Err("expected native"),
+    })?;
+    keys.choice("protocol", &[("dubbo", ())])?;
+    keys.choice("serialization", &[("hessian2", ())])?;
+    keys.refuse(
+        "connections",
+        "only the Java stack reads this. Use `native-connections-per-endpoint`",
+    )?;
+    keys.refuse(
+        "share-connections",
+        "only the Java stack reads this. References always share a provider's connections: \
+         set their number with `native-connections-per-endpoint`",
+    )?;
+    [
+        "registry-address",
+        "registry-root",
+        "registry-check",
+        "registry-timeout-ms",
+        "registry-session-timeout-ms",
+        "refer-thread-num",
+    ]
+    .into_iter()
+    .try_for_each(|name| {
+        keys.refuse(name, "this build has no registry. List the providers in `providers`")
+    })
+}

@@ -1,0 +1,221 @@
+//! Finds the method for a request and runs it. Nothing here depends on a protocol.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::executor::Executor;
+use super::{Arguments, CallContext, Outcome, Service, StartError, Work};
+use crate::config::ExecutorConfig;
+use crate::hessian::{self, Encode, Reader, Token, Writer, excerpt};
+use crate::{Attachments, JavaException, ServiceKey, Status, Value};
+
+/// A call, as any protocol delivers it.
+pub struct Request<'a> {
+    /// The interface, unless the attachment `path` names another.
+    pub service: &'a str,
+    /// Its version or nothing, unless the attachment `version` names another.
+    pub version: &'a str,
+    /// The method's name.
+    pub method: &'a str,
+    /// Its parameters, as in [`Method::descriptor`](crate::Method::descriptor). Without it, the
+    /// method must not be overloaded.
+    pub descriptor: Option<&'a str>,
+    /// Hessian streams: one for each argument, or one for them all.
+    pub arguments: &'a [&'a [u8]],
+    /// What came beside them, with the service's group under `group`.
+    pub attachments: Attachments,
+    /// Where it came from.
+    pub caller: SocketAddr,
+}
+
+/// Why a request was not run.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// The kind of failure.
+    pub status: Status,
+    /// The explanation for the caller.
+    pub message: String,
+}
+
+impl From<hessian::Error> for Refusal {
+    fn from(error: hessian::Error) -> Self {
+        Self { status: Status::BAD_REQUEST, message: format!("cannot decode the request: {error}") }
+    }
+}
+
+fn not_found(message: String) -> Refusal {
+    Refusal { status: Status::SERVICE_NOT_FOUND, message }
+}
+
+/// The reply to a call that ran.
+pub struct Answer {
+    /// What the method returned or threw.
+    pub outcome: Outcome,
+    /// What it attached.
+    pub attachments: Attachments,
+}
+
+/// A provider's services, and the bounds under which their calls run.
+pub struct Dispatcher {
+    by_interface: HashMap<String, Vec<Service>>,
+    executor: Arc<Executor>,
+}
+
+impl Dispatcher {
+    pub(super) fn new(services: Vec<Service>, config: &ExecutorConfig) -> Result<Self, StartError> {
+        let mut by_interface = HashMap::<_, Vec<Service>>::default();
+        for service in services {
+            let exports = by_interface.entry(service.key().interface().to_owned()).or_default();
+            if exports.iter().any(|other| other.key() == service.key()) {
+                return Err(StartError::Duplicate(service.key().clone()));
+            }
+            exports.push(service);
+        }
+        Ok(Self { by_interface, executor: Executor::new(config).into() })
+    }
+
+    /// The exported services, in no order.
+    pub fn services(&self) -> impl Iterator<Item = &Service> {
+        self.by_interface.values().flatten()
+    }
+
+    /// Admits the call and decodes its arguments. The future then runs it.
+    pub fn dispatch(
+        &self,
+        request: Request<'_>,
+    ) -> Result<impl Future<Output = Answer> + Send + use<>, Refusal> {
+        let service = self.service(&request)?;
+        let admission = self.executor.admit().ok_or_else(|| Refusal {
+            status: Status::OVERLOADED,
+            message: format!(
+                "the provider is serving its limit of {} calls",
+                self.executor.capacity
+            ),
+        })?;
+        let mut reader = Reader::new(&[]);
+        let mut arguments = Arguments::new(&mut reader, request.arguments);
+        let (as_maps, work) = match request.method {
+            "$echo" => (false, Work::future(std::future::ready(arguments.read::<Value>()?))),
+            "$invoke" | "$invokeAsync" => {
+                (wants_maps(&request.attachments)?, prepare_generic(service, &mut arguments)?)
+            }
+            name => (false, prepare(service, name, request.descriptor, None, &mut arguments)?),
+        };
+        let context = CallContext::new(request.caller, request.attachments);
+        Ok(async move {
+            let outcome = admission.run(work, context.clone()).await;
+            let outcome = if as_maps { generalize(outcome) } else { outcome };
+            Answer { outcome, attachments: context.take_reply_attachments() }
+        })
+    }
+
+    pub(super) fn close(&self) {
+        self.executor.workers.close();
+    }
+
+    fn service(&self, request: &Request<'_>) -> Result<&Service, Refusal> {
+        let attached = |key, otherwise| request.attachments.text(key).unwrap_or(otherwise);
+        let (path, group, version) = (
+            attached("path", request.service),
+            attached("group", ""),
+            attached("version", request.version),
+        );
+        let exports = self.by_interface.get(path).map_or(&[][..], Vec::as_slice);
+        exports.iter().find(|service| service.key().answers(group, version)).ok_or_else(|| {
+            let wanted = ServiceKey::new(excerpt(path))
+                .with_group(excerpt(group))
+                .with_version(excerpt(version));
+            not_found(format!(
+                "{wanted} is not exported here{}",
+                alternatives(exports.iter().map(Service::key))
+            ))
+        })
+    }
+}
+
+fn alternatives(others: impl Iterator<Item: ToString>) -> String {
+    let others: Vec<_> = others.map(|other| other.to_string()).collect();
+    if others.is_empty() { String::new() } else { format!(". There is: {}", others.join("; ")) }
+}
+
+/// Decodes the arguments for the one method that has this name, and these parameters or this many.
+fn prepare(
+    service: &Service,
+    name: &str,
+    descriptor: Option<&str>,
+    count: Option<usize>,
+    arguments: &mut Arguments<'_, '_>,
+) -> Result<Work, Refusal> {
+    let mut fitting = service.overloads(name).filter(|(method, _)| {
+        descriptor.is_none_or(|descriptor| descriptor == method.descriptor())
+            && count.is_none_or(|count| count == method.parameter_types().len())
+    });
+    let problem = match (fitting.next(), fitting.next()) {
+        (Some((_, handler)), None) => return Ok(handler(arguments)?),
+        (Some(_), Some(_)) => "needs parameter types to choose a method",
+        (None, _) => "has no method",
+    };
+    let others = alternatives(service.overloads(name).map(|(method, _)| method));
+    let parameters = descriptor.map_or_else(
+        || format!("{} arguments", count.unwrap_or(0)),
+        |descriptor| excerpt(descriptor).into(),
+    );
+    Err(not_found(format!("{} {problem} {}({parameters}){others}", service.key(), excerpt(name))))
+}
+
+/// `$invoke(String method, String[] parameterTypes, Object[] arguments)`.
+fn prepare_generic(service: &Service, arguments: &mut Arguments<'_, '_>) -> Result<Work, Refusal> {
+    let name: String = arguments.read()?;
+    let descriptor =
+        arguments.read::<Option<Vec<String>>>()?.map(|types| hessian::descriptor(&types));
+    arguments.advance().read_with(|token, reader| {
+        let count = match token {
+            Token::Null => Some(0),
+            Token::List { length, .. } => length,
+            other => return Err(other.unexpected("the arguments")),
+        };
+        Ok(prepare(
+            service,
+            name.trim(),
+            descriptor.as_deref(),
+            count,
+            &mut Arguments::new(reader, &[]),
+        ))
+    })?
+}
+
+/// Whether a generic caller wants maps for objects, as it does unless it asks for `raw.return`.
+fn wants_maps(attachments: &Attachments) -> Result<bool, Refusal> {
+    match attachments.text("generic").unwrap_or_default() {
+        "" | "true" => Ok(true),
+        "raw.return" => Ok(false),
+        other => {
+            let message =
+                format!("generic={} is not supported: use true or raw.return", excerpt(other));
+            Err(Refusal { status: Status::BAD_REQUEST, message })
+        }
+    }
+}
+
+struct Generalized(Box<dyn Encode>);
+
+impl Encode for Generalized {
+    fn encode(&self, writer: &mut Writer<'_>) -> hessian::Result<()> {
+        writer.generalize(&*self.0)
+    }
+}
+
+/// A caller that asks for maps has none of the service's classes, its exceptions included.
+fn generalize(outcome: Outcome) -> Outcome {
+    outcome.map(|value| Box::new(Generalized(value)) as _).map_err(|exception| {
+        JavaException::new(
+            "org.apache.dubbo.rpc.service.GenericException",
+            format!("{exception:#}"),
+        )
+        .with_field("exceptionClass", exception.class)
+        .with_field("exceptionMessage", exception.message.map_or(Value::Null, Value::String))
+    })
+}

@@ -1,0 +1,92 @@
+//! Bounds the calls that run and that wait.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use futures_util::FutureExt;
+use tokio::sync::Semaphore;
+
+use super::context::CURRENT;
+use super::service::Job;
+use super::{CallContext, Outcome, STACK_BYTES, Work};
+use crate::JavaException;
+use crate::config::{ExecutorConfig, ThreadPool};
+use crate::workers::{Bounds, Workers};
+
+pub(super) struct Executor {
+    pub capacity: usize,
+    admitted: AtomicUsize,
+    running: Semaphore,
+    pub workers: Workers,
+}
+
+/// A place among the calls that run or wait.
+pub(super) struct Admission(Arc<Executor>);
+
+impl Executor {
+    pub fn new(config: &ExecutorConfig) -> Self {
+        let workers = Workers::new(Bounds {
+            core: if config.thread_pool == ThreadPool::Eager {
+                config.core_threads
+            } else {
+                config.max_threads
+            },
+            max: config.max_threads,
+            queue: usize::MAX, // `running` lets no more through than there are threads.
+            idle_timeout: config.idle_timeout,
+            stack_bytes: STACK_BYTES,
+        });
+        let capacity = config.max_threads + config.queue_capacity;
+        Self {
+            capacity,
+            admitted: AtomicUsize::new(0),
+            running: Semaphore::new(config.max_threads),
+            workers,
+        }
+    }
+
+    pub fn admit(self: &Arc<Self>) -> Option<Admission> {
+        let admitted = self
+            .admitted
+            .fetch_update(Relaxed, Relaxed, |count| (count < self.capacity).then_some(count + 1));
+        admitted.ok().map(|_| Admission(self.clone()))
+    }
+}
+
+impl Admission {
+    /// Waits for its turn, then runs `work`. A panic becomes an exception.
+    pub async fn run(self, work: Work, context: CallContext) -> Outcome {
+        let _turn = self.0.running.acquire().await;
+        match work.0 {
+            Job::Future(call) => CURRENT
+                .scope(context, AssertUnwindSafe(call).catch_unwind())
+                .await
+                .unwrap_or_else(panicked),
+            Job::Blocking(call) => {
+                let call = || {
+                    CURRENT.sync_scope(context, || {
+                        catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(panicked)
+                    })
+                };
+                self.0
+                    .workers
+                    .run(call)
+                    .await
+                    .unwrap_or_else(|rejected| Err(JavaException::runtime(rejected)))
+            }
+        }
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.0.admitted.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The panic's message has gone to the panic hook. It was not written for callers.
+fn panicked(_: Box<dyn Any + Send>) -> Outcome {
+    Err(JavaException::runtime("the provider's method panicked"))
+}

@@ -1,0 +1,120 @@
+//! The Tokio runtime under a consumer or provider, the host's or our own, and our tasks on it.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Instant;
+use std::{io, thread};
+
+use parking_lot::RwLock;
+use tokio::runtime::{Builder, Handle};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) struct Runtime {
+    handle: Handle,
+    state: RwLock<State>,
+    tasks: TaskTracker,
+    abort: CancellationToken,
+}
+
+enum State {
+    Hosted,
+    Own(tokio::runtime::Runtime),
+    Stopped,
+}
+
+/// Why a future was not waited for.
+pub(crate) enum Interrupted {
+    Deadline,
+    Stopped,
+}
+
+impl Runtime {
+    pub fn new(host: Option<Handle>, threads: usize, stack_bytes: usize) -> io::Result<Self> {
+        let (handle, state) = match host {
+            Some(handle) => (handle, State::Hosted),
+            None => {
+                let mut builder = Builder::new_multi_thread();
+                builder
+                    .worker_threads(threads)
+                    .thread_stack_size(stack_bytes)
+                    .thread_name("dubbo-io");
+                let own = builder.enable_all().build()?;
+                (own.handle().clone(), State::Own(own))
+            }
+        };
+        Ok(Self {
+            handle,
+            state: RwLock::new(state),
+            tasks: TaskTracker::new(),
+            abort: CancellationToken::new(),
+        })
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Runs `task` until it ends or is [aborted](Self::abort_tasks).
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(self.abort.clone().run_until_cancelled_owned(task), &self.handle);
+    }
+
+    /// Waits until no task is left.
+    pub async fn tasks_ended(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub fn abort_tasks(&self) {
+        self.abort.cancel();
+    }
+
+    /// Like `tokio::time::timeout_at`, but for any executor, and free if `future` is ready at once.
+    pub async fn until<T>(
+        &self,
+        deadline: Instant,
+        future: impl Future<Output = T>,
+    ) -> Result<T, Interrupted> {
+        let (mut future, mut timer) = (pin!(future), pin!(None));
+        poll_fn(|context| {
+            if let Poll::Ready(output) = future.as_mut().poll(context) {
+                return Poll::Ready(Ok(output));
+            }
+            // A timer panics if it is polled after its runtime has stopped.
+            let state = self.state.read();
+            if let State::Stopped = *state {
+                return Poll::Ready(Err(Interrupted::Stopped));
+            }
+            if timer.is_none() {
+                let _entered = self.handle.enter();
+                timer.set(Some(tokio::time::sleep_until(deadline.into())));
+            }
+            timer.as_mut().as_pin_mut().map_or(Poll::Pending, |timer| {
+                timer.poll(context).map(|()| Err(Interrupted::Deadline))
+            })
+        })
+        .await
+    }
+
+    /// Aborts the tasks, and ends our own threads.
+    pub fn stop(&self) {
+        self.abort_tasks();
+        let State::Own(own) = std::mem::replace(&mut *self.state.write(), State::Stopped) else {
+            return;
+        };
+        match Handle::try_current() {
+            Ok(current) if current.id() == self.handle.id() => own.shutdown_background(),
+            // Tokio refuses to join a runtime's threads from within any other runtime.
+            Ok(_) => _ = thread::spawn(|| own.shutdown_timeout(crate::workers::PATIENCE)).join(),
+            Err(_) => own.shutdown_timeout(crate::workers::PATIENCE),
+        }
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
