@@ -58,7 +58,7 @@ impl LiteConsumer {
         self.change(LiteAction::Add, lite_topic, Some(OffsetOption { kind, value })).await
     }
 
-    /// Ends a subscription.
+    /// Ends a subscription. The next pop may still bring messages that a broker had set aside.
     pub async fn unsubscribe(&self, lite_topic: &str) -> Result<()> {
         self.change(LiteAction::Remove, lite_topic, None).await
     }

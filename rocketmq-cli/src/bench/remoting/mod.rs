@@ -36,6 +36,9 @@ pub enum Workload {
         /// How far ahead each is due. With --no-verify nobody waits for them
         #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
         delay: Duration,
+        /// Add a random time of up to this to each delay
+        #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
+        spread: Duration,
         #[command(flatten)]
         setup: Setup,
     },
@@ -106,7 +109,9 @@ pub async fn run(workload: Workload) -> Result<()> {
         Workload::Lite { lite_topics, setup } => {
             send(&setup, "lite", Kind::Lite { lite_topics }).await
         }
-        Workload::Timer { delay, setup } => send(&setup, "timer", Kind::Timer { delay }).await,
+        Workload::Timer { delay, spread, setup } => {
+            send(&setup, "timer", Kind::Timer { delay, spread }).await
+        }
         Workload::Pull(backlog) => backlog.consume(read::pull).await,
         Workload::Pop(backlog) => backlog.consume(read::pop).await,
         Workload::FirstSend { servers, topic, timeout } => {
@@ -121,7 +126,9 @@ async fn send(setup: &Setup, name: &'static str, kind: Kind) -> Result<()> {
             let sends = setup.load.measure(name, async |meter| send::run(site, meter, kind).await);
             match kind {
                 _ if setup.no_verify => sends.await,
-                Kind::Timer { delay } => read::await_timers(site, delay, sends).await,
+                Kind::Timer { delay, spread } => {
+                    read::await_timers(site, delay.saturating_add(spread), sends).await
+                }
                 _ => {
                     let mut report = sends.await?;
                     report.check = Some(read::read_back(site).await?);

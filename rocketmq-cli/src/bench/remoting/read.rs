@@ -67,7 +67,7 @@ impl Cursor {
 /// Pulls every queue until dropped, and shows `inspect` each message of this benchmark.
 async fn follow(
     site: &Arc<Site>,
-    inspect: impl Fn(&Record<'_>) + Clone + Send + 'static,
+    inspect: impl Fn(&Record<'_>) -> Result<()> + Clone + Send + 'static,
 ) -> Result<()> {
     let group = site.new_group().await?;
     all(site.queues.iter().map(|queue| {
@@ -78,7 +78,7 @@ async fn follow(
                 for record in Records(&cursor.pull(32).await?.body) {
                     let record = record?;
                     if site.ledger.read(record.body()) {
-                        inspect(&record);
+                        inspect(&record)?;
                     }
                 }
             }
@@ -115,29 +115,30 @@ async fn beside<T>(
 }
 
 pub async fn read_back(site: &Arc<Site>) -> Result<Check> {
-    beside(follow(site, |_| {}), async { Ok(settle(site, PATIENCE).await) }).await
+    beside(follow(site, |_| Ok(())), async { Ok(settle(site, PATIENCE).await) }).await
 }
 
 /// Consumes during `sends` and after, and adds how late the messages came to its report.
 pub async fn await_timers(
     site: &Arc<Site>,
-    delay: Duration,
+    longest_delay: Duration,
     sends: impl Future<Output = Result<Report>>,
 ) -> Result<Report> {
     let arrivals = Arc::new(Mutex::new((Spread::default(), 0)));
     let noted = arrivals.clone();
     let note = move |record: &Record<'_>| {
         let due = record.properties().get(property::DELIVER_AT).and_then(|due| due.parse().ok());
-        let due = due.unwrap_or((record.message().born_at + delay).0);
+        let due = due.ok_or("a timer message came back without its delivery time")?;
         let (lateness, early) = &mut *noted.lock();
         match (SystemTime::UNIX_EPOCH + Duration::from_millis(due)).elapsed() {
             Ok(late) => lateness.record(late),
             Err(_) => *early += 1,
         }
+        Ok(())
     };
     beside(follow(site, note), async {
         let mut report = sends.await?;
-        report.check = Some(settle(site, delay.saturating_add(PATIENCE)).await);
+        report.check = Some(settle(site, longest_delay.saturating_add(PATIENCE)).await);
         let (lateness, early) = &*arrivals.lock();
         (report.lateness_ms, report.early) = (Some(lateness.percentiles()), Some(*early));
         Ok(report)

@@ -25,7 +25,7 @@ const BACKOFF: Duration = Duration::from_millis(10);
 #[derive(Clone, Copy)]
 pub enum Kind {
     Plain { batch: NonZeroU16 },
-    Timer { delay: Duration },
+    Timer { delay: Duration, spread: Duration },
     Transaction,
     Lite { lite_topics: NonZeroU64 },
 }
@@ -141,7 +141,8 @@ impl Sender {
             .push_str(property::WAIT, "true");
         match self.kind {
             Kind::Plain { .. } => properties,
-            Kind::Timer { delay } => properties.push(property::DELIVER_AT, born + delay),
+            Kind::Timer { delay, spread } => properties
+                .push(property::DELIVER_AT, born + delay + spread.mul_f64(fastrand::f64())),
             Kind::Transaction => properties
                 .push_str(property::TRANSACTIONAL, "true")
                 .push_str(property::PRODUCER_GROUP, PRODUCER_GROUP),

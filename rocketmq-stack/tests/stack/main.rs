@@ -1,0 +1,3 @@
+//! The parts together, as a program that depends on this crate uses them.
+
+mod client;
