@@ -96,7 +96,7 @@ fn read(path: &Path) -> io::Result<Table> {
     }
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let (directory, draft) = (path.parent().unwrap_or(&path), path.with_added_extension("draft"));
     rocketmq_runtime::create_directory(directory)?;

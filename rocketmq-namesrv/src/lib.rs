@@ -17,6 +17,8 @@
 //! ```
 
 mod config;
+#[cfg(feature = "controller")]
+pub mod controller;
 mod kv;
 mod registration;
 mod requests;

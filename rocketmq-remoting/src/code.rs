@@ -122,6 +122,19 @@ request_codes! {
     BrokerHeartbeat = 904, "Keeps a registration alive.";
     DeleteTopicList = 5002, "Deletes several topics.";
     DeleteGroupList = 5003, "Deletes several consumer groups.";
+    GetHaStatus = 907, "Reads how far a broker's replicas have come.";
+    ElectMaster = 1002, "Asks the controller for a handover.";
+    GetControllerMetadata = 1005, "Finds the leading controller.";
+    GetSyncStateSets = 1006, "Reads the masters and sync-state sets of replica groups.";
+    GetBrokerEpochs = 1007, "Lists the epochs in a broker's log.";
+    ForgetBrokers = 1011, "Makes the controller forget members of a replica group.";
+    Beat = 7001, "Ours alone: a broker's sign of life to the controller.";
+    ChangeSyncSet = 7002, "Ours alone: a master asks for another sync-state set.";
+    Raft = 7003, "Ours alone: a message between controllers.";
+    SetControllers = 7004, "Ours alone: changes who the controllers are.";
+    Follow = 7011, "Ours alone: a replica introduces itself to its master.";
+    FetchLog = 7012, "Ours alone: a replica waits for more of the log.";
+    ConfirmLog = 7013, "Ours alone: a replica says how far it has stored the log.";
     Pop = 200050, "Leases messages, and may wait for some.";
     Ack = 200051, "Ends a lease.";
     Peek = 200052, "Shows what a pop would lease.";
@@ -204,6 +217,8 @@ impl ResponseCode {
     pub const ILLEGAL_OPERATION: Self = Self(604);
     /// The server is stopping; repeat on a new connection.
     pub const GO_AWAY: Self = Self(1500);
+    /// Ask the controller whose address is in the remark, or any other.
+    pub const NOT_LEADER: Self = Self(2007);
     /// Too many lite topics.
     pub const LITE_TOPIC_QUOTA_EXCEEDED: Self = Self(2017);
     /// Too many lite subscriptions.

@@ -129,6 +129,10 @@ impl Handler for Dispatcher {
             | RegisterTopic | GetTopicsByCluster | GetSystemTopicsFromNamesrv | GetUnitTopics
             | GetUnitSubTopics | GetUnitSubNonUnitTopics | UpdateNamesrvConfig | GetNamesrvConfig
             | QueryDataVersion | GetBrokerMemberGroup | BrokerHeartbeat
+            // For controllers, and for the port of replicas.
+            | ElectMaster | GetControllerMetadata | GetSyncStateSets | ForgetBrokers | Beat
+            | ChangeSyncSet | Raft | SetControllers | Follow | FetchLog | ConfirmLog
+            | GetHaStatus | GetBrokerEpochs
             // For clients.
             | CheckTransaction | NotifyConsumersChanged | ResetClientOffset | GetClientStatus
             | PushReply | NotifyUnsubscribeLite => responder.send(Reply::not_supported(request)),

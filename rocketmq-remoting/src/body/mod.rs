@@ -5,6 +5,7 @@
 mod admin;
 mod batch;
 mod clients;
+mod failover;
 mod fastjson;
 mod lite;
 mod namesrv;
@@ -12,6 +13,7 @@ mod namesrv;
 pub use admin::*;
 pub use batch::{Batch, BatchEntry};
 pub use clients::*;
+pub use failover::*;
 pub use fastjson::{QueueMap, decode, encode};
 pub use lite::*;
 pub use namesrv::*;

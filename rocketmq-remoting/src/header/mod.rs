@@ -6,6 +6,7 @@
 
 mod admin;
 mod clients;
+mod failover;
 mod namesrv;
 mod pop;
 mod pull;
@@ -13,6 +14,7 @@ mod send;
 
 pub use admin::*;
 pub use clients::*;
+pub use failover::*;
 pub use namesrv::*;
 pub use pop::*;
 pub use pull::*;

@@ -1,0 +1,209 @@
+//! The failover controller: it numbers the brokers of each replica group, keeps the group's
+//! sync-state set, and elects its master.
+//!
+//! Controllers agree through Raft on what is in `groups.rs`. Only their leader listens to brokers
+//! (`presence.rs`) and answers them (`requests.rs`). While there is no leader, masters go on; only
+//! failovers and changes of the set wait.
+
+mod admin;
+mod groups;
+mod network;
+mod peers;
+mod presence;
+mod requests;
+mod storage;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{InitializeError, RaftError};
+use openraft::{BasicNode, ReadPolicy, SnapshotPolicy};
+use parking_lot::Mutex;
+use rocketmq_remoting::{
+    Connection, Connector, Handler, NoRequests, Options, Pool, Refusal, ResponseCode,
+};
+use rocketmq_runtime::BoxError;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout};
+
+use self::groups::{Command, Groups};
+pub use self::peers::Peers;
+use self::presence::Presence;
+pub use self::storage::{MemoryFile, StateFile};
+
+/// How often the leader looks for masters that have fallen silent.
+const SCAN: Duration = Duration::from_millis(200);
+/// A leader that cannot reach a majority within this time sends its caller elsewhere.
+const QUORUM_TIMEOUT: Duration = Duration::from_millis(500);
+
+mod types {
+    openraft::declare_raft_types!(pub Types: D = super::Command, R = bool, NodeId = String);
+}
+use types::Types;
+type Raft = openraft::Raft<Types, storage::Machine>;
+
+/// The settings of a [`Controller`].
+#[derive(Clone, Debug)]
+pub struct ControllerSettings {
+    /// The name that the controllers share.
+    pub group: String,
+    /// This controller's id.
+    pub id: String,
+    /// The controllers at the very first start. Afterwards the stored list counts.
+    pub peers: Peers,
+    /// Wait to be added to running controllers, and do not found a group with `peers`.
+    pub join: bool,
+    /// When no member of a sync-state set is alive, elect another and lose what it lacks.
+    pub unclean_elections: bool,
+}
+
+/// A running controller. Clones share it.
+#[derive(Clone)]
+pub struct Controller(Arc<Shared>);
+
+struct Shared {
+    settings: ControllerSettings,
+    raft: Raft,
+    groups: watch::Sender<Groups>,
+    /// With the Raft term in which it was gathered.
+    presence: Mutex<(u64, Presence)>,
+    /// Rung when a beat or a hang-up may call for an election.
+    news: Notify,
+}
+
+impl Controller {
+    /// Recovers the controller that `file` holds, or starts a new one. It needs its
+    /// [handler](Self::handler) served on its address, and [`run`](Self::run).
+    pub async fn open(
+        settings: ControllerSettings,
+        file: Arc<dyn StateFile>,
+        connector: Arc<dyn Connector>,
+    ) -> Result<Self, BoxError> {
+        let (storage, machine) =
+            storage::open(file.clone()).await.map_err(|e| format!("cannot read {file:?}: {e}"))?;
+        let config = openraft::Config {
+            cluster_name: settings.group.clone(),
+            heartbeat_interval: 100,
+            election_timeout_min: 400,
+            election_timeout_max: 800,
+            install_snapshot_timeout: 2000,
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(16),
+            max_in_snapshot_log_to_keep: 8,
+            enable_pre_vote: Some(true),
+            ..Default::default()
+        };
+        let pool = Arc::new(Pool::new(connector, Options::default(), |_| NoRequests));
+        let network = network::Network { pool, group: settings.group.clone() };
+        let groups = machine.groups.clone();
+        let raft =
+            Raft::new(settings.id.clone(), Arc::new(config), network, storage, machine).await?;
+        if !settings.join {
+            match raft.initialize(settings.peers.nodes()).await {
+                Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let presence = Mutex::new((0, Presence::new(Instant::now())));
+        Ok(Self(Arc::new(Shared { settings, raft, groups, presence, news: Notify::new() })))
+    }
+
+    /// Answers the brokers, controllers and tools on one connection.
+    pub fn handler(&self, connection: &Connection) -> impl Handler + use<> {
+        requests::Session { controller: self.clone(), connection: connection.id() }
+    }
+
+    /// Holds elections whenever this controller leads. It returns why Raft has stopped, as it does
+    /// when the state cannot be written.
+    pub async fn run(&self) -> BoxError {
+        loop {
+            if let Err(fatal) = self.0.raft.metrics().borrow_watched().running_state.clone() {
+                return fatal.into();
+            }
+            let _ = timeout(SCAN, self.0.news.notified()).await;
+            for election in self.elections() {
+                if let Ok(true) = self.propose(election.clone()).await {
+                    tracing::info!(?election, "elected a master");
+                }
+            }
+        }
+    }
+
+    /// Stops taking part.
+    pub async fn shutdown(&self) {
+        if let Err(error) = self.0.raft.shutdown().await {
+            tracing::error!(%error, "the controller did not stop cleanly");
+        }
+    }
+
+    /// Whether this controller takes itself for the leader.
+    pub fn is_leader(&self) -> bool {
+        self.leader().is_some_and(|(id, _)| id == self.0.settings.id)
+    }
+
+    fn elections(&self) -> Vec<Command> {
+        let (unclean, now) = (self.0.settings.unclean_elections, Instant::now());
+        let elect = |presence: &mut Presence| {
+            let groups = self.0.groups.borrow();
+            groups
+                .0
+                .iter()
+                .filter_map(|(name, group)| presence.election(name, group, unclean, now))
+                .collect()
+        };
+        self.with_presence(elect).unwrap_or_default()
+    }
+
+    /// The leader's id and address, as far as this controller knows.
+    fn leader(&self) -> Option<(String, String)> {
+        let metrics = self.0.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        let id = metrics.current_leader.clone()?;
+        let BasicNode { addr } = metrics.membership_config.membership().get_node(&id)?.clone();
+        Some((id, addr))
+    }
+
+    /// Its remark is the leader's address, or empty.
+    fn not_leader(&self) -> Refusal {
+        let other = self.leader().filter(|(id, _)| *id != self.0.settings.id);
+        Refusal::new(
+            ResponseCode::NOT_LEADER,
+            other.map(|(_, address)| address).unwrap_or_default(),
+        )
+    }
+
+    fn with_presence<T>(&self, act: impl FnOnce(&mut Presence) -> T) -> Result<T, Refusal> {
+        if !self.is_leader() {
+            return Err(self.not_leader());
+        }
+        let term = self.0.raft.metrics().borrow_watched().current_term;
+        let mut presence = self.0.presence.lock();
+        if presence.0 != term {
+            *presence = (term, Presence::new(Instant::now()));
+        }
+        Ok(act(&mut presence.1))
+    }
+
+    /// Makes sure that this controller still leads, and so that its groups are up to date.
+    async fn confirm_lead(&self) -> Result<(), Refusal> {
+        match timeout(QUORUM_TIMEOUT, self.0.raft.ensure_linearizable(ReadPolicy::ReadIndex)).await
+        {
+            Ok(Ok(_)) => Ok(()),
+            _ => Err(self.not_leader()),
+        }
+    }
+
+    /// Says whether the command had an effect. After a refusal it may still have one.
+    async fn propose(&self, command: Command) -> Result<bool, Refusal> {
+        match timeout(QUORUM_TIMEOUT, self.0.raft.client_write(command)).await {
+            Ok(Ok(written)) => Ok(written.data),
+            _ => Err(self.not_leader()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Controller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Controller").field(&self.0.settings).finish()
+    }
+}
