@@ -11,17 +11,18 @@ use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::workers::PATIENCE;
+
 pub(crate) struct Runtime {
-    handle: Handle,
-    state: RwLock<State>,
+    /// `None` once stopped: even a handle keeps a runtime's file descriptors open.
+    running: RwLock<Option<Running>>,
     tasks: TaskTracker,
     abort: CancellationToken,
 }
 
-enum State {
-    Hosted,
-    Own(tokio::runtime::Runtime),
-    Stopped,
+struct Running {
+    handle: Handle,
+    own: Option<tokio::runtime::Runtime>,
 }
 
 /// Why a future was not waited for.
@@ -32,8 +33,8 @@ pub(crate) enum Interrupted {
 
 impl Runtime {
     pub fn new(host: Option<Handle>, threads: usize, stack_bytes: usize) -> io::Result<Self> {
-        let (handle, state) = match host {
-            Some(handle) => (handle, State::Hosted),
+        let running = match host {
+            Some(handle) => Running { handle, own: None },
             None => {
                 let mut builder = Builder::new_multi_thread();
                 builder
@@ -41,24 +42,26 @@ impl Runtime {
                     .thread_stack_size(stack_bytes)
                     .thread_name("dubbo-io");
                 let own = builder.enable_all().build()?;
-                (own.handle().clone(), State::Own(own))
+                Running { handle: own.handle().clone(), own: Some(own) }
             }
         };
         Ok(Self {
-            handle,
-            state: RwLock::new(state),
+            running: Some(running).into(),
             tasks: TaskTracker::new(),
             abort: CancellationToken::new(),
         })
     }
 
-    pub fn handle(&self) -> &Handle {
-        &self.handle
+    /// Calls `action` within the runtime, which cannot stop meanwhile, unless it has stopped.
+    pub fn enter<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
+        let running = self.running.read_recursive();
+        let _entered = running.as_ref()?.handle.enter();
+        Some(action())
     }
 
     /// Runs `task` until it ends or is [aborted](Self::abort_tasks).
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn_on(self.abort.clone().run_until_cancelled_owned(task), &self.handle);
+        self.enter(|| self.tasks.spawn(self.abort.clone().run_until_cancelled_owned(task)));
     }
 
     /// Waits until no task is left.
@@ -83,17 +86,16 @@ impl Runtime {
                 return Poll::Ready(Ok(output));
             }
             // A timer panics if it is polled after its runtime has stopped.
-            let state = self.state.read();
-            if let State::Stopped = *state {
+            let running = self.running.read_recursive();
+            let Some(Running { handle, .. }) = &*running else {
                 return Poll::Ready(Err(Interrupted::Stopped));
-            }
+            };
             if timer.is_none() {
-                let _entered = self.handle.enter();
+                let _entered = handle.enter();
                 timer.set(Some(tokio::time::sleep_until(deadline.into())));
             }
-            timer.as_mut().as_pin_mut().map_or(Poll::Pending, |timer| {
-                timer.poll(context).map(|()| Err(Interrupted::Deadline))
-            })
+            let timer = timer.as_mut().as_pin_mut().expect("it has been set");
+            timer.poll(context).map(|()| Err(Interrupted::Deadline))
         })
         .await
     }
@@ -101,14 +103,12 @@ impl Runtime {
     /// Aborts the tasks, and ends our own threads.
     pub fn stop(&self) {
         self.abort_tasks();
-        let State::Own(own) = std::mem::replace(&mut *self.state.write(), State::Stopped) else {
-            return;
-        };
+        let Some(Running { handle, own: Some(own) }) = self.running.write().take() else { return };
         match Handle::try_current() {
-            Ok(current) if current.id() == self.handle.id() => own.shutdown_background(),
+            Ok(current) if current.id() == handle.id() => own.shutdown_background(),
             // Tokio refuses to join a runtime's threads from within any other runtime.
-            Ok(_) => _ = thread::spawn(|| own.shutdown_timeout(crate::workers::PATIENCE)).join(),
-            Err(_) => own.shutdown_timeout(crate::workers::PATIENCE),
+            Ok(_) => _ = thread::spawn(|| own.shutdown_timeout(PATIENCE)).join(),
+            Err(_) => own.shutdown_timeout(PATIENCE),
         }
     }
 }

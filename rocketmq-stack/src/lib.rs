@@ -10,6 +10,8 @@ mod standalone;
 pub use rocketmq_broker as broker;
 #[cfg(feature = "client")]
 pub use rocketmq_client as client;
+#[cfg(feature = "dubbo")]
+pub use rocketmq_dubbo as dubbo;
 #[cfg(feature = "namesrv")]
 pub use rocketmq_namesrv as namesrv;
 #[cfg(feature = "runtime")]

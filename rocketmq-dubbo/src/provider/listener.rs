@@ -18,7 +18,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Answer, Refusal, Request, Server};
 use crate::Status;
-use crate::runtime::Runtime;
 use crate::wire::BATCH_BYTES;
 use crate::wire::body::{self, Event};
 use crate::wire::frame::{Frame, Frames, HEADER_BYTES, HESSIAN2, REQUEST, TWO_WAY, TooLarge};
@@ -27,11 +26,7 @@ use crate::wire::frame::{Frame, Frames, HEADER_BYTES, HESSIAN2, REQUEST, TWO_WAY
 /// READONLY on the wire, and the 100 ms for which a pooled connection is reused unchecked.
 const DRAIN_QUIET: Duration = Duration::from_millis(300);
 
-pub(super) fn bind(
-    address: SocketAddr,
-    runtime: &Runtime,
-) -> io::Result<(TcpListener, SocketAddr)> {
-    let _entered = runtime.handle().enter();
+pub(super) fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(cfg!(unix))?; // On Windows it would let two listeners share the port.
     socket.bind(address)?;
@@ -40,21 +35,20 @@ pub(super) fn bind(
 }
 
 pub(super) async fn accept(server: Arc<Server>, listener: TcpListener) {
-    while let Some(accepted) = server.draining.run_until_cancelled(listener.accept()).await {
+    // Closing the listener resets the connections that are being made, calls and all. So it stays
+    // open until consumers have had time to act on READONLY.
+    let mut closing = pin!(server.draining.cancelled().then(|()| sleep(DRAIN_QUIET)));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut closing => return,
+        };
         match accepted {
             Ok((socket, caller)) => Connection::spawn(&server, socket, caller),
             Err(cause) => {
                 tracing::warn!(%cause, "cannot accept a connection");
                 sleep(Duration::from_millis(100)).await; // Most likely out of file descriptors.
             }
-        }
-    }
-    // Closing the listener would reset the connections in its backlog, calls and all.
-    let Ok(listener) = listener.into_std() else { return };
-    while let Ok((socket, caller)) = listener.accept() {
-        if let Ok(socket) = socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket))
-        {
-            Connection::spawn(&server, socket, caller);
         }
     }
 }

@@ -99,7 +99,10 @@ impl Provider {
     async fn launch(config: ProviderConfig, mut module: Module) -> Result<Self, StartError> {
         match Server::listen(config, module.take_services()) {
             Ok((server, address)) => {
-                let supervisor = server.runtime.handle().spawn(server.clone().supervise(module));
+                let supervisor = server
+                    .runtime
+                    .enter(|| tokio::spawn(server.clone().supervise(module)))
+                    .expect("it has just started");
                 Ok(Self { address, server, supervisor })
             }
             Err(error) => {
@@ -119,7 +122,7 @@ impl Provider {
         &self.server.dispatcher
     }
 
-    /// Stops listening, tells consumers to call elsewhere, waits for the calls in flight, closes
+    /// Tells consumers to call elsewhere, stops listening, waits for the calls in flight, closes
     /// the managed resources newest first, and ends the provider's threads.
     pub async fn shutdown(mut self) {
         self.server.draining.cancel();
@@ -145,7 +148,9 @@ impl Server {
         let runtime = Runtime::new(config.runtime.clone(), config.executor.io_threads, STACK_BYTES)
             .map_err(StartError::Runtime)?;
         let address = SocketAddr::new(config.host, config.port);
-        let (socket, address) = listener::bind(address, &runtime)
+        let (socket, address) = runtime
+            .enter(|| listener::bind(address))
+            .expect("it has just started")
             .map_err(|cause| StartError::Listen { address, cause })?;
         let server =
             Arc::new(Self { config, runtime, dispatcher, draining: CancellationToken::new() });
