@@ -89,4 +89,13 @@ impl NamesrvConfig {
         "enableTopicList",
         "deleteTopicWithBrokerRegistration",
     ];
+
+    /// The Markdown that describes every key, in parts, each with its name.
+    pub fn reference() -> [(&'static str, String); 3] {
+        [
+            ("name server keys", Self::SCHEMA.key_reference(&Self::default())),
+            ("name server remote keys", format!("`{}`\n", Self::REMOTELY_SETTABLE.join("`, `"))),
+            ("name server refused keys", Self::SCHEMA.foreign_reference(Treatment::Refused)),
+        ]
+    }
 }

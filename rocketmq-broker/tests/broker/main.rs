@@ -1,3 +1,4 @@
 //! The broker from outside.
 
 mod front;
+mod process;

@@ -1,0 +1,6 @@
+//! Tests of the `rocketmq` binary.
+
+mod reference;
+mod serve;
+mod server;
+mod under_load;
