@@ -142,7 +142,7 @@ start_our_server() {
   local rocketmq
   rocketmq=$(our_binary rocketmq)
   start broker-a "is ready" "$rocketmq" serve -c "$(broker_conf broker-a "$BROKER_PORT" "$@")" \
-    --namesrv-port "$NAMESRV_PORT"
+    --namesrv-port "$NAMESRV_PORT" --grpc-port "$GRPC_PORT"
 }
 
 # start_apache NAME READY CLASS ARGUMENT...

@@ -35,6 +35,9 @@ pub struct Args {
     /// The name server's port; 0 takes a free one
     #[arg(long, value_name = "PORT", default_value_t = Ports::default().namesrv)]
     namesrv_port: u16,
+    /// The port for gRPC clients, with TLS or without; 0 takes a free one, as does --namesrv-port 0
+    #[arg(long, value_name = "PORT", default_value_t = Ports::default().grpc, default_value_if("namesrv_port", "0", "0"))]
+    grpc_port: u16,
     /// What to log, such as `debug`; outranks RUST_LOG and the file
     #[arg(long, value_name = "DIRECTIVE")]
     log_filter: Option<String>,
@@ -58,9 +61,12 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
         .with_validated_config(config)
         .build();
     let start = async {
-        let server =
-            Standalone::start_with(broker, Ports { namesrv: args.namesrv_port }, &process.context)
-                .await?;
+        let server = Standalone::start_with(
+            broker,
+            Ports { namesrv: args.namesrv_port, grpc: args.grpc_port },
+            &process.context,
+        )
+        .await?;
         print_line(format_args!("RocketMQ is ready: {server}"));
         Ok::<_, StandaloneError>(server)
     };

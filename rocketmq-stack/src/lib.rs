@@ -14,6 +14,8 @@ pub use rocketmq_client as client;
 pub use rocketmq_dubbo as dubbo;
 #[cfg(feature = "namesrv")]
 pub use rocketmq_namesrv as namesrv;
+#[cfg(feature = "proxy")]
+pub use rocketmq_proxy as proxy;
 #[cfg(feature = "runtime")]
 pub use rocketmq_runtime as runtime;
 #[cfg(feature = "standalone")]

@@ -1,14 +1,16 @@
-//! A name server and a broker in one process: all that a client needs.
+//! A name server, a broker and a gRPC proxy in one process: all that a client needs.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rocketmq_broker::config::{BrokerConfig, ConfigError, Listener, MAIN_LISTENER};
 use rocketmq_broker::{
     Broker, BrokerBootstrap, BrokerStartupError, Builder, Configured, Initialized, Running,
 };
 use rocketmq_namesrv::{NameServer, NamesrvConfig, StartError};
+use rocketmq_proxy::{LocalServiceManager, Proxy, ProxyConfig, ProxyError, ProxyRuntime};
 use rocketmq_runtime::{
     BoxError, ChildServiceContext, ReadinessCheck, Service, ServiceContext, ShutdownReport,
     TelemetryRuntimeGuard,
@@ -28,11 +30,16 @@ pub struct StandaloneConfig {
 pub struct Ports {
     /// The name server's.
     pub namesrv: u16,
+    /// That of the gRPC proxy, which takes TLS and plain text.
+    pub grpc: u16,
 }
 
 impl Default for Ports {
     fn default() -> Self {
-        Self { namesrv: NamesrvConfig::default().port }
+        Self {
+            namesrv: NamesrvConfig::default().port,
+            grpc: ProxyConfig::default().grpc.listen_addr.port(),
+        }
     }
 }
 
@@ -48,7 +55,7 @@ impl StandaloneConfig {
     #[must_use]
     pub fn on_free_ports(mut self) -> Self {
         self.broker.broker.port = 0;
-        self.ports = Ports { namesrv: 0 };
+        self.ports = Ports { namesrv: 0, grpc: 0 };
         self
     }
 }
@@ -65,9 +72,13 @@ pub enum StandaloneError {
     /// A name server did not start.
     #[error(transparent)]
     NameServer(#[from] StartError),
+    /// The gRPC proxy did not start.
+    #[error(transparent)]
+    Proxy(#[from] ProxyError),
 }
 
-/// What `rocketmq serve` runs: a name server, and a broker that is registered with it.
+/// What `rocketmq serve` runs: a name server, a broker that is registered with it, and a gRPC
+/// proxy before that broker.
 ///
 /// ```
 /// use rocketmq_stack::{Standalone, StandaloneConfig};
@@ -82,6 +93,7 @@ pub enum StandaloneError {
 /// ```
 #[must_use = "dropping it stops the server"]
 pub struct Standalone {
+    proxy: Proxy,
     broker: BrokerBootstrap<Running>,
     /// That of the main listener, and then those of the others that ask for one.
     name_servers: Vec<(String, NameServer)>,
@@ -117,13 +129,18 @@ impl Standalone {
                 Err(error.into())
             }
         };
-        match started {
-            Ok(broker) => Ok(Self { broker, name_servers }),
-            Err(error) => {
-                stop_name_servers(name_servers, &mut ShutdownReport::default()).await;
-                Err(error)
-            }
-        }
+        let error = match started {
+            Ok(broker) => match start_proxy(&broker, ports.grpc, context).await {
+                Ok(proxy) => return Ok(Self { proxy, broker, name_servers }),
+                Err(error) => {
+                    broker.shutdown().await;
+                    error.into()
+                }
+            },
+            Err(error) => error,
+        };
+        stop_name_servers(name_servers, &mut ShutdownReport::default()).await;
+        Err(error)
     }
 
     /// The address to give to clients in this process or on this host.
@@ -144,6 +161,16 @@ impl Standalone {
         dialable(self.broker.address())
     }
 
+    /// The endpoint to give to gRPC clients in this process or on this host.
+    pub fn grpc_address(&self) -> SocketAddr {
+        dialable(self.proxy.grpc_addr())
+    }
+
+    /// The gRPC proxy: its sessions and counters.
+    pub fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
     /// The broker's typed API.
     pub fn broker(&self) -> &Broker {
         self.broker.broker()
@@ -160,6 +187,21 @@ impl Standalone {
         self.stop(&mut report).await;
         report
     }
+}
+
+async fn start_proxy(
+    broker: &BrokerBootstrap<Running>,
+    port: u16,
+    context: &ServiceContext,
+) -> Result<Proxy, ProxyError> {
+    let mut config = ProxyConfig::default();
+    config.grpc.listen_addr = SocketAddr::new(broker.address().ip(), port);
+    config.grpc.allow_bodies_of(broker.broker().settings().max_message_bytes);
+    let services = LocalServiceManager::new(broker.broker().clone(), broker.store_host());
+    let proxy = ProxyRuntime::builder(config)
+        .with_service_manager(Arc::new(services))
+        .with_clock(broker.broker().clock().clone());
+    proxy.with_context(context.clone()).build().start().await
 }
 
 fn start_name_servers(
@@ -205,6 +247,7 @@ fn dialable(address: SocketAddr) -> SocketAddr {
 
 impl Service for Standalone {
     async fn stop(self, report: &mut ShutdownReport) {
+        self.proxy.stop(report).await;
         self.broker.stop(report).await;
         stop_name_servers(self.name_servers, report).await;
     }
@@ -227,7 +270,8 @@ impl fmt::Display for Standalone {
                 listener => write!(f, "name server for {listener} on {}, ", server.address())?,
             }
         }
-        write!(f, "{}, data in {}", self.broker, self.broker.config().store_root().display())
+        let (grpc, data) = (self.proxy.grpc_addr(), self.broker.config().store_root().display());
+        write!(f, "{}, gRPC on {grpc}, data in {data}", self.broker)
     }
 }
 

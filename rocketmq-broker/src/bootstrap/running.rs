@@ -23,6 +23,7 @@ pub struct Running {
     announcer: Announcer,
     registration: ChildServiceContext,
     addresses: Vec<ListenerAddresses>,
+    store_host: SocketAddr,
     servers: Vec<Server>,
 }
 
@@ -99,7 +100,7 @@ impl Host {
             let front = front.clone();
             Server::new(options, move |connection| front.handler(connection, store_host))
         };
-        let mut servers = Vec::new();
+        let (mut servers, store_host) = (Vec::new(), listeners[0].store_host);
         for OpenListener { sockets, store_host, .. } in listeners {
             let server = server(store_host);
             sockets.into_iter().try_for_each(|socket| server.listen(socket).map(drop))?;
@@ -109,7 +110,7 @@ impl Host {
         self.start_background_work(broker.clone(), front.clone());
         let facade =
             ProxyBrokerFacade { broker: broker.clone(), front, connector: servers[0].in_process() };
-        Ok(Running { facade, announcer, registration, addresses, servers })
+        Ok(Running { facade, announcer, registration, addresses, store_host, servers })
     }
 
     fn start_background_work(&self, broker: Broker, front: Front) {
@@ -141,6 +142,11 @@ impl BrokerBootstrap<Running> {
     /// The address of the main listener.
     pub fn address(&self) -> SocketAddr {
         self.listeners()[0].address
+    }
+
+    /// The main listener's address in message ids. An unspecified IP stands for the one reached.
+    pub fn store_host(&self) -> SocketAddr {
+        self.state.store_host
     }
 
     /// The addresses of the main listener, and then of the others.

@@ -1,0 +1,10 @@
+//! The gRPC port: a listener that takes TLS and plain text, and the tonic service behind it.
+
+mod channel;
+mod listener;
+mod service;
+mod telemetry;
+mod tls;
+
+pub use self::channel::{Channel, Stubs};
+pub(crate) use self::listener::GrpcListener;

@@ -1,0 +1,101 @@
+//! The rules of each RPC: what is valid, what it asks of the [`ServiceManager`], and what it
+//! answers. Nothing here knows of sockets, or whether the broker is in this process.
+
+pub(crate) mod check;
+mod clients;
+mod incoming;
+mod leases;
+mod offsets;
+pub(crate) mod outgoing;
+mod producer;
+mod receive;
+mod routes;
+mod settings;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use rocketmq_common::Clock;
+use tokio_util::sync::CancellationToken;
+
+use crate::proto::{Code, Status};
+use crate::{
+    ClientSessionRegistry, Notices, ProxyConfig, ProxyError, ProxyResult, ServiceManager, Session,
+};
+
+/// How many messages or leases of one request or session are worked on at once.
+const FAN_OUT: usize = 64;
+const MAX_CLIENT_ID_BYTES: usize = 512;
+
+pub(crate) struct MessagingProcessor {
+    pub config: ProxyConfig,
+    pub services: Arc<dyn ServiceManager>,
+    pub notices: Notices,
+    clock: Clock,
+    /// Cancelled when the proxy stops, which ends long polls and telemetry streams.
+    pub stopping: CancellationToken,
+    /// Spreads unordered messages over the queues.
+    turn: AtomicU64,
+}
+
+/// Who makes a request, and how long they will wait.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller<'a> {
+    pub client_id: &'a str,
+    pub peer: SocketAddr,
+    /// The address that the client's connection reached.
+    pub local: SocketAddr,
+    pub timeout: Option<Duration>,
+}
+
+impl MessagingProcessor {
+    pub fn new(
+        config: ProxyConfig,
+        services: Arc<dyn ServiceManager>,
+        sessions: Arc<dyn ClientSessionRegistry>,
+        clock: Clock,
+        stopping: CancellationToken,
+    ) -> Self {
+        let notices = Notices { sessions, max_body_bytes: config.grpc.max_delivered_body() };
+        Self { config, services, notices, clock, stopping, turn: AtomicU64::new(0) }
+    }
+
+    fn sessions(&self) -> &dyn ClientSessionRegistry {
+        &*self.notices.sessions
+    }
+
+    /// The caller's session, which this request keeps alive.
+    pub async fn session(&self, caller: Caller<'_>) -> ProxyResult<Arc<Session>> {
+        let now = self.clock.now();
+        let session = self.sessions().open(caller.required_id()?, now).await?;
+        session.touch(now, caller.peer);
+        Ok(session)
+    }
+}
+
+impl<'a> Caller<'a> {
+    fn required_id(&self) -> ProxyResult<&'a str> {
+        if (1..=MAX_CLIENT_ID_BYTES).contains(&self.client_id.len()) {
+            return Ok(self.client_id);
+        }
+        let problem =
+            format_args!("this header is required, with {MAX_CLIENT_ID_BYTES} bytes at most");
+        Err(ProxyError::field(Code::ClientIdRequired, "x-mq-client-id", problem))
+    }
+}
+
+/// The status of a request with entries: theirs if they agree.
+fn overall<'a>(entries: impl Iterator<Item = &'a Option<Status>>) -> Option<Status> {
+    let mut statuses = entries.flatten();
+    let first = statuses.next()?;
+    Some(match statuses.all(|status| status.code == first.code) {
+        true => first.clone(),
+        false => ProxyError::new(Code::MultipleResults, "see the status of each entry").into(),
+    })
+}
+
+fn status_of(result: ProxyResult<()>) -> Option<Status> {
+    Some(result.map_or_else(Status::from, |()| Status::ok()))
+}

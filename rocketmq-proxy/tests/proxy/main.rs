@@ -1,0 +1,11 @@
+//! The proxy through its ports, with the generated stubs and real brokers.
+
+mod builder;
+mod cluster;
+mod config;
+mod ingress;
+mod listener;
+mod messages;
+mod refusals;
+mod sessions;
+mod world;
