@@ -4,6 +4,7 @@
 //! [`Ledger`](ledger::Ledger) checks that nothing was lost, and a [`Report`](report::Report) says
 //! how it went.
 
+mod grpc;
 mod ledger;
 mod load;
 mod meter;
@@ -26,10 +27,13 @@ pub struct Args {
 enum Workload {
     #[command(flatten)]
     Remoting(remoting::Workload),
+    #[command(flatten)]
+    Grpc(grpc::Workload),
 }
 
 pub async fn run(args: Args) -> Result<()> {
     match args.workload {
         Workload::Remoting(workload) => remoting::run(workload).await,
+        Workload::Grpc(workload) => grpc::run(workload).await,
     }
 }

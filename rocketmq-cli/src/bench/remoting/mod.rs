@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rocketmq_stack::client::{Client, Message, MessageType, Timestamp};
 use send::Kind;
-use site::Site;
+pub use site::Site;
 
 use super::meter::Meter;
 use super::report::Report;
@@ -84,9 +84,9 @@ pub struct Setup {
     queues: NonZeroU16,
     /// Do not check that the messages can be read back
     #[arg(long)]
-    no_verify: bool,
+    pub no_verify: bool,
     #[command(flatten)]
-    load: Load,
+    pub load: Load,
 }
 
 #[derive(clap::Args)]
@@ -141,7 +141,7 @@ async fn send(setup: &Setup, name: &'static str, kind: Kind) -> Result<()> {
 
 impl Setup {
     /// Prepares the topic, runs `work` on it, tidies up whatever the outcome, and reports.
-    async fn on_site(
+    pub async fn on_site(
         &self,
         kind: MessageType,
         work: impl AsyncFnOnce(&Arc<Site>) -> Result<Report>,
