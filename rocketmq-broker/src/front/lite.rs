@@ -113,7 +113,11 @@ impl Session {
             client_id: client_id.into(),
             last_access_time,
             lite_topic_count: lite_topics.len(),
-            lite_topics: lite_topics.into_iter().take(shown).collect(),
+            lite_topics: lite_topics
+                .iter()
+                .take(shown)
+                .map(|lite| name::lite_queue(parent_topic, lite))
+                .collect(),
         }))
     }
 
