@@ -120,6 +120,16 @@ request_codes! {
     SetRequestMode = 401, "Chooses between pull and pop for a group and topic.";
     GetBrokerMemberGroup = 901, "Lists the replicas of a broker.";
     BrokerHeartbeat = 904, "Keeps a registration alive.";
+    CreateUser = 3001, "Adds a user.";
+    UpdateUser = 3002, "Changes a user's password, type or status.";
+    DeleteUser = 3003, "Removes a user and its policies.";
+    GetUser = 3004, "Reads a user.";
+    ListUsers = 3005, "Lists the users.";
+    CreateAcl = 3006, "Adds entries to a user's policies.";
+    UpdateAcl = 3007, "Adds or replaces entries of a user's policies.";
+    DeleteAcl = 3008, "Removes one entry of a user's policies, or all.";
+    GetAcl = 3009, "Reads a user's policies.";
+    ListAcls = 3010, "Lists every user's policies.";
     DeleteTopicList = 5002, "Deletes several topics.";
     DeleteGroupList = 5003, "Deletes several consumer groups.";
     GetHaStatus = 907, "Reads how far a broker's replicas have come.";
@@ -135,6 +145,10 @@ request_codes! {
     Follow = 7011, "Ours alone: a replica introduces itself to its master.";
     FetchLog = 7012, "Ours alone: a replica waits for more of the log.";
     ConfirmLog = 7013, "Ours alone: a replica says how far it has stored the log.";
+    GetMaintenanceCapabilities = 6001, "Describes the maintenance policy and the store.";
+    CreateCheckpoint = 6003, "Copies the store, as a backup.";
+    VerifyCheckpoint = 6004, "Checks the form of a checkpoint's manifest.";
+    VerifyCheckpointRestore = 6005, "Checks that a broker can start from a checkpoint.";
     Pop = 200050, "Leases messages, and may wait for some.";
     Ack = 200051, "Ends a lease.";
     Peek = 200052, "Shows what a pop would lease.";

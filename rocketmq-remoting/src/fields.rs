@@ -21,6 +21,10 @@ pub struct Fields {
 }
 
 impl Fields {
+    pub(crate) fn with_room(bytes: usize, fields: usize) -> Self {
+        Self { text: String::with_capacity(bytes), entries: Vec::with_capacity(fields) }
+    }
+
     /// Every name with its value.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -30,6 +34,11 @@ impl Fields {
     /// The value of `name`. As in a typed header, the last of several counts.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.iter().filter(|&(found, _)| found == name).last().map(|(_, value)| value)
+    }
+
+    /// Removes every field that has one of `names`.
+    pub fn remove(&mut self, names: &[&str]) {
+        self.entries.retain(|(name, _)| !names.contains(&&self.text[name.start..name.end]));
     }
 
     #[inline]
@@ -51,7 +60,9 @@ impl Fields {
 
 impl fmt::Debug for Fields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.iter()).finish()
+        // A signature holds no secret, but whoever has it can repeat the request.
+        let shown = self.iter().filter(|(name, _)| !matches!(*name, "Signature" | "SecurityToken"));
+        f.debug_map().entries(shown).finish()
     }
 }
 

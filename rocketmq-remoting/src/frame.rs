@@ -1,5 +1,7 @@
 //! A request or a reply, as it arrived.
 
+use std::fmt;
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
@@ -10,7 +12,7 @@ pub(crate) const REPLY_FLAG: i32 = 1;
 pub(crate) const ONE_WAY_FLAG: i32 = 2;
 
 /// A decoded request or reply.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Frame {
     /// The number of a [`RequestCode`] or a [`ResponseCode`].
     pub code: i32,
@@ -69,6 +71,19 @@ impl Frame {
     /// The body as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, BodyError> {
         body::decode(&self.body)
+    }
+}
+
+/// Without the body, which may hold a password.
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame")
+            .field("code", &self.code)
+            .field("opaque", &self.opaque)
+            .field("remark", &self.remark)
+            .field("fields", &self.fields)
+            .field("body_bytes", &self.body.len())
+            .finish_non_exhaustive()
     }
 }
 

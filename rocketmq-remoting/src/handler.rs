@@ -66,9 +66,29 @@ pub struct Responder<'a> {
     pub(crate) to: ReplyTo,
     pub(crate) replies: &'a mut Replies,
     pub(crate) waker: &'a std::task::Waker,
+    pub(crate) wrapper: Option<Wrapper>,
 }
 
+type Wrapper = Box<dyn FnOnce(BoxFuture<Reply>) -> BoxFuture<Reply>>;
+
 impl Responder<'_> {
+    /// If the answer turns out to be a future, runs what `wrap` makes of it instead. That can put
+    /// a check before the work, or cut a wait short.
+    pub fn wrapped<F: Future<Output = Reply> + Send + 'static>(
+        self,
+        wrap: impl FnOnce(BoxFuture<Reply>) -> F + 'static,
+    ) -> Self {
+        let earlier = self.wrapper;
+        let wrapper = move |answer| -> BoxFuture<Reply> {
+            let answer = Box::pin(wrap(answer));
+            match earlier {
+                Some(earlier) => earlier(answer),
+                None => answer,
+            }
+        };
+        Self { wrapper: Some(Box::new(wrapper)), ..self }
+    }
+
     /// Answers now, or once the gate opens if the reply has a [mark](Reply::after).
     pub fn send(self, reply: impl Into<Reply>) -> Answered {
         self.replies.push(self.to, &reply.into());
@@ -125,9 +145,12 @@ impl Responder<'_> {
         self.replies.is_congested()
     }
 
-    fn wait(self, is_long_poll: bool, mut future: BoxFuture<Reply>) -> Answered {
+    fn wait(mut self, is_long_poll: bool, mut future: BoxFuture<Reply>) -> Answered {
         if let Some(busy) = self.replies.refuse_to_wait() {
             return self.send(busy);
+        }
+        if let Some(wrap) = self.wrapper.take() {
+            future = wrap(future);
         }
         match future.as_mut().poll(&mut Context::from_waker(self.waker)) {
             Poll::Ready(reply) => self.send(reply),

@@ -6,6 +6,7 @@
 //!   gate opens, or from a future. A [`Server`] makes one handler for each client.
 //! - A [`Connection`] sends typed requests. A [`Pool`] keeps one per address, and opens them
 //!   through a [`Connector`].
+//! - [`transport`] has TLS for both ends, and the PROXY header.
 //!
 //! ```
 //! use std::time::Duration;
@@ -48,10 +49,11 @@ pub mod header;
 mod pool;
 mod reply;
 mod server;
+pub mod transport;
 
 pub use code::{Language, RequestCode, ResponseCode};
 pub use codec::{Encoding, FrameError, MAX_FRAME_BYTES};
-pub use connection::{Call, CallError, Connection, Endpoints, Options, Stream};
+pub use connection::{Call, CallError, Connection, Endpoints, Options, Signer, Stream};
 pub use fields::{FieldError, FieldSink, Fields, ReadFields, Request, WriteFields};
 pub use frame::{Frame, Refusal};
 pub use handler::{Answered, BoxFuture, Handler, NoRequests, Responder};

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::connection::drive;
+use crate::transport::{Accepted, Acceptor};
 use crate::{Connection, Connector, Endpoints, Handler, Options, Stream};
 
 /// The pause after a failed accept, which most often means that no file descriptor is free.
@@ -21,11 +22,11 @@ const PIPE_BYTES: usize = 256 << 10;
 
 /// Serves any number of listeners and streams. Dropping it starts a shutdown and does not wait.
 pub struct Server {
-    acceptor: Arc<Acceptor>,
+    shared: Arc<Shared>,
     _stop_on_drop: DropGuard,
 }
 
-struct Acceptor {
+struct Shared {
     options: Options,
     new_handler: Box<dyn Fn(Connection) -> Box<dyn Handler> + Send + Sync>,
     stopping: CancellationToken,
@@ -38,57 +39,69 @@ impl Server {
         options: Options,
         new_handler: impl Fn(Connection) -> H + Send + Sync + 'static,
     ) -> Self {
-        let acceptor = Acceptor {
+        let shared = Shared {
             options,
             new_handler: Box::new(move |connection| Box::new(new_handler(connection))),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
-        Self { _stop_on_drop: acceptor.stopping.clone().drop_guard(), acceptor: Arc::new(acceptor) }
+        Self { _stop_on_drop: shared.stopping.clone().drop_guard(), shared: Arc::new(shared) }
     }
 
-    /// Accepts from `listener` until shutdown, and returns its address.
+    /// Accepts plain text from `listener` until shutdown, and returns its address.
     pub fn listen(&self, listener: TcpListener) -> io::Result<SocketAddr> {
+        self.listen_with(listener, Acceptor::default())
+    }
+
+    /// The same for the kinds of connection that `acceptor` takes.
+    pub fn listen_with(&self, listener: TcpListener, acceptor: Acceptor) -> io::Result<SocketAddr> {
         let address = listener.local_addr()?;
-        let accepting = Arc::clone(&self.acceptor).accept_from(listener);
-        self.acceptor
-            .tasks
-            .spawn(self.acceptor.stopping.clone().run_until_cancelled_owned(accepting));
+        let accepting = Arc::clone(&self.shared).accept_from(listener, acceptor);
+        self.shared.tasks.spawn(self.shared.stopping.clone().run_until_cancelled_owned(accepting));
         Ok(address)
     }
 
     /// Serves a stream that was accepted elsewhere.
     pub fn serve(&self, stream: impl Stream, endpoints: Endpoints) {
-        self.acceptor.serve(stream, endpoints);
+        self.shared.serve(stream, endpoints);
     }
 
     /// A connector that reaches this server through memory, whatever address it is given.
     pub fn in_process(&self) -> Arc<dyn Connector> {
-        self.acceptor.clone()
+        self.shared.clone()
     }
 
     /// Stops accepting, answers or refuses every request in progress, and waits until all
     /// connections have closed, which [`Options::drain_timeout`] bounds.
     pub async fn shutdown(&self) {
-        self.acceptor.stopping.cancel();
-        self.acceptor.tasks.close();
-        self.acceptor.tasks.wait().await;
+        self.shared.stopping.cancel();
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
     }
 }
 
-impl Acceptor {
-    async fn accept_from(self: Arc<Self>, listener: TcpListener) {
+impl Shared {
+    async fn accept_from(self: Arc<Self>, listener: TcpListener, acceptor: Acceptor) {
         loop {
             match listener.accept().await {
-                Ok((socket, peer)) => match Endpoints::prepare(&socket) {
-                    Ok(endpoints) => self.serve(socket, endpoints),
-                    Err(error) => tracing::debug!(%peer, %error, "connection lost"),
-                },
+                Ok((socket, _)) => {
+                    let opening = self.clone().open(socket, acceptor.clone());
+                    self.tasks
+                        .spawn(self.stopping.child_token().run_until_cancelled_owned(opening));
+                }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_RETRY).await;
                 }
             }
+        }
+    }
+
+    async fn open(self: Arc<Self>, socket: TcpStream, acceptor: Acceptor) {
+        match acceptor.accept(socket, self.options.idle_timeout).await {
+            Some((Accepted::Plain(stream), endpoints)) => self.serve(stream, endpoints),
+            Some((Accepted::Tls(stream), endpoints)) => self.serve(stream, endpoints),
+            None => {}
         }
     }
 
@@ -100,7 +113,7 @@ impl Acceptor {
 }
 
 #[async_trait]
-impl Connector for Acceptor {
+impl Connector for Shared {
     async fn connect(
         &self,
         _: &str,

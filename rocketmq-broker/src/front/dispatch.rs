@@ -133,6 +133,10 @@ impl Handler for Dispatcher {
             | ElectMaster | GetControllerMetadata | GetSyncStateSets | ForgetBrokers | Beat
             | ChangeSyncSet | Raft | SetControllers | Follow | FetchLog | ConfirmLog
             | GetHaStatus | GetBrokerEpochs
+            // Answered before this table, if authentication is on.
+            | CreateUser | UpdateUser | DeleteUser | GetUser | ListUsers | CreateAcl | UpdateAcl
+            | DeleteAcl | GetAcl | ListAcls | GetMaintenanceCapabilities | CreateCheckpoint
+            | VerifyCheckpoint | VerifyCheckpointRestore
             // For clients.
             | CheckTransaction | NotifyConsumersChanged | ResetClientOffset | GetClientStatus
             | PushReply | NotifyUnsubscribeLite => responder.send(Reply::not_supported(request)),

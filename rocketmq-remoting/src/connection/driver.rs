@@ -213,7 +213,8 @@ impl<S: Stream, H: Handler> Driver<S, H> {
             self.replies.turn_away(ReplyTo::from(&self.frame));
         } else {
             let to = ReplyTo::from(&self.frame);
-            let responder = Responder { to, replies: &mut self.replies, waker: context.waker() };
+            let (replies, waker) = (&mut self.replies, context.waker());
+            let responder = Responder { to, replies, waker, wrapper: None };
             self.stall = self.handler.handle(&self.frame, responder).stall;
         }
         if self.stall.is_none() {

@@ -12,8 +12,8 @@ mod replies;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -29,7 +29,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::codec::{self, Head};
 use crate::frame::ONE_WAY_FLAG;
-use crate::{Encoding, Frame, FrameError, Handler, MAX_FRAME_BYTES, Request};
+use crate::{
+    Encoding, Fields, Frame, FrameError, Handler, MAX_FRAME_BYTES, Request, RequestCode,
+    WriteFields,
+};
 
 /// Unwritten requests past which [`Connection::ready`] waits.
 const CROWDED_BYTES: usize = 1 << 20;
@@ -38,6 +41,12 @@ const CROWDED_BYTES: usize = 1 << 20;
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
+
+/// Adds credentials to the requests that a connection sends.
+pub trait Signer: Send + Sync + 'static {
+    /// The fields to send in place of `fields`.
+    fn sign(&self, code: RequestCode, fields: Fields, body: &[u8]) -> Fields;
+}
 
 /// The two ends of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +129,7 @@ struct Shared {
     id: u64,
     endpoints: Endpoints,
     options: Options,
+    signer: OnceLock<Arc<dyn Signer>>,
     outbox: Mutex<Outbox>,
     /// Signalled when the driver empties the outbox, or ends.
     emptied: Notify,
@@ -155,6 +165,7 @@ impl Connection {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             endpoints,
             options,
+            signer: OnceLock::new(),
             outbox: Mutex::default(),
             emptied: Notify::new(),
             closing,
@@ -170,6 +181,11 @@ impl Connection {
     /// The addresses of both ends.
     pub fn endpoints(&self) -> Endpoints {
         self.0.endpoints
+    }
+
+    /// Has `signer` sign every request from now on, unless another already does.
+    pub fn sign_with(&self, signer: Arc<dyn Signer>) {
+        self.0.signer.get_or_init(|| signer);
     }
 
     /// Sends a request and waits for its reply, whatever outcome that reports.
@@ -231,6 +247,22 @@ impl Connection {
         body: &[u8],
         reply: Option<oneshot::Sender<Frame>>,
     ) -> Result<i32, CallError> {
+        let code = request.code();
+        let Some(signer) = self.0.signer.get() else {
+            return self.push(code, request, body, reply);
+        };
+        let mut fields = Fields::with_room(512, 20);
+        request.write_fields(&mut fields);
+        self.push(code, &signer.sign(code, fields, body), body, reply)
+    }
+
+    fn push(
+        &self,
+        code: RequestCode,
+        fields: &impl WriteFields,
+        body: &[u8],
+        reply: Option<oneshot::Sender<Frame>>,
+    ) -> Result<i32, CallError> {
         let mut outbox = self.0.outbox.lock();
         if outbox.is_closed {
             return Err(CallError::Closed);
@@ -241,8 +273,8 @@ impl Connection {
         let opaque = outbox.last_opaque.wrapping_add(1);
         let flag = if reply.is_some() { 0 } else { ONE_WAY_FLAG };
         let encoding = self.0.options.encoding;
-        let head = Head { encoding, code: request.code() as i32, opaque, flag, remark: "" };
-        codec::encode(&mut outbox.frames, head, request, &[body])?;
+        let head = Head { encoding, code: code as i32, opaque, flag, remark: "" };
+        codec::encode(&mut outbox.frames, head, fields, &[body])?;
         outbox.last_opaque = opaque;
         outbox.calls.extend(reply.map(|reply| (opaque, reply)));
         let driver = outbox.driver.take();
