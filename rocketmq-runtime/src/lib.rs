@@ -34,7 +34,7 @@ mod listen;
 mod probes;
 pub mod process;
 mod report;
-mod security;
+pub mod security;
 mod telemetry;
 
 pub use context::{ChildServiceContext, ServiceContext, TaskGuard};

@@ -27,6 +27,7 @@ use std::{
 
 use tokio::runtime::Builder;
 
+use crate::security::Protection;
 use crate::{
     BoxError, DEFAULT_SHUTDOWN_TIMEOUT, LogFilter, ServiceContext, ServiceLifecycle, listen,
     probes::Probes, security, telemetry::one_line,
@@ -197,6 +198,15 @@ impl Process {
     /// Checks the security profile against `binds`, the addresses that the service will listen
     /// on. Then catches signals and, if `ROCKETMQ_HEALTH_BIND_ADDR` is set, serves the probes.
     pub fn start(environment: &Environment, binds: &[IpAddr]) -> Result<Self, BoxError> {
+        Self::start_with(environment, binds, Protection::Open)
+    }
+
+    /// The same for a service that may have `protection`.
+    pub fn start_with(
+        environment: &Environment,
+        binds: &[IpAddr],
+        protection: Protection,
+    ) -> Result<Self, BoxError> {
         let lifecycle = ServiceLifecycle::new(environment.shutdown_timeout()?);
         let probes =
             Probes { lifecycle: lifecycle.clone(), drain_on_get: environment.drain_on_get()? };
@@ -204,7 +214,7 @@ impl Process {
         environment.refuse_exporters()?;
         let binds: Vec<_> =
             binds.iter().copied().chain(probe_address.map(|address| address.ip())).collect();
-        security::check_profile(environment, &binds)?;
+        security::check_profile(environment, &binds, protection)?;
 
         let context = ServiceContext::current();
         let tasks = context.child("process");

@@ -4,10 +4,12 @@ use std::net::IpAddr;
 
 use crate::process::{Environment, EnvironmentError};
 
-const PROFILE: &str = "ROCKETMQ_SECURITY_PROFILE";
+/// The variable that names the profile.
+pub const PROFILE: &str = "ROCKETMQ_SECURITY_PROFILE";
 const LOOPBACK: &str = "development-insecure-loopback";
 const ENFORCED: &str = "secure-enforced";
-const ENFORCED_MATERIAL: [&str; 6] = [
+/// The variables of `secure-enforced`.
+pub const ENFORCED_MATERIAL: [&str; 6] = [
     "ROCKETMQ_SECURITY_TRUST_ANCHOR",
     "ROCKETMQ_SECURITY_TLS_CERT",
     "ROCKETMQ_SECURITY_TLS_KEY",
@@ -16,15 +18,34 @@ const ENFORCED_MATERIAL: [&str; 6] = [
     "ROCKETMQ_SECURITY_REQUEST_POLICY",
 ];
 
+/// What stands between a service's ports and whoever reaches them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protection {
+    /// Nothing.
+    #[default]
+    Open,
+    /// Authentication.
+    Authenticated,
+    /// All that `secure-enforced` asks for, which the service has checked.
+    Enforced,
+}
+
+/// Whether the profile is `secure-enforced`.
+pub fn is_enforced(environment: &Environment) -> bool {
+    environment.text(PROFILE).is_some_and(|profile| profile.eq_ignore_ascii_case(ENFORCED))
+}
+
 /// Checks that a process that is about to listen on `binds` keeps the promise of its profile.
 pub(crate) fn check_profile(
     environment: &Environment,
     binds: &[IpAddr],
+    protection: Protection,
 ) -> Result<(), EnvironmentError> {
     let exposed = binds.iter().find(|address| !address.to_canonical().is_loopback());
     let refuse = |problem: String| Err(EnvironmentError::new(PROFILE, problem));
     match (environment.text(PROFILE).map(str::to_ascii_lowercase).as_deref(), exposed) {
         (None | Some(LOOPBACK), None) => {}
+        (None, Some(_)) if protection != Protection::Open => {}
         (None, Some(address)) => {
             tracing::warn!(
                 "listening on {address} without authentication: whoever can reach it has full access"
@@ -33,8 +54,9 @@ pub(crate) fn check_profile(
         (Some(LOOPBACK), Some(address)) => {
             return refuse(format!("{LOOPBACK} forbids listening on {address}"));
         }
+        (Some(ENFORCED), _) if protection == Protection::Enforced => return Ok(()),
         (Some(ENFORCED), _) => {
-            return refuse(format!("{ENFORCED} needs authentication, which this version lacks"));
+            return refuse(format!("{ENFORCED} needs authentication, which this service lacks"));
         }
         (Some(other), _) => {
             return refuse(format!("{other:?} is neither {LOOPBACK} nor {ENFORCED}"));
@@ -54,8 +76,12 @@ mod tests {
     use super::*;
 
     fn check(variable: (&str, &str), bind: &str) -> Result<(), String> {
-        check_profile(&Environment::from_iter([variable]), &[bind.parse().unwrap()])
-            .map_err(|error| error.to_string())
+        check_profile(
+            &Environment::from_iter([variable]),
+            &[bind.parse().unwrap()],
+            Protection::Open,
+        )
+        .map_err(|error| error.to_string())
     }
 
     #[test]

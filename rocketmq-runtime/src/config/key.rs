@@ -40,7 +40,24 @@ impl Key<()> {
     }
 }
 
+impl<C> Clone for Key<C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<C> Copy for Key<C> {}
+
 impl<C> Key<C> {
+    /// The `N` keys of two lists, of which the first is not empty.
+    pub const fn join<const N: usize>(first: &[Self], second: &[Self]) -> [Self; N] {
+        let mut all = [first[0]; N];
+        let (head, tail) = all.split_at_mut(first.len());
+        head.copy_from_slice(first);
+        tail.copy_from_slice(second);
+        all
+    }
+
     /// The name of this key in a file of `format`.
     pub fn name(&self, format: Format) -> &'static str {
         match format {
