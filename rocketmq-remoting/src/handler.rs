@@ -18,9 +18,6 @@ pub trait Handler: Send + 'static {
     /// Answers one request. The answer to a one-way request is discarded.
     fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered;
 
-    /// Called after the last request of each read: the moment to start work that pays to batch.
-    fn flush(&mut self) {}
-
     /// Waits for a position that only grows, such as a log's durable end, to reach `mark`, and
     /// returns that position. An error is sent in place of the replies held for `mark`.
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
@@ -31,10 +28,6 @@ pub trait Handler: Send + 'static {
 impl Handler for Box<dyn Handler> {
     fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
         (**self).handle(request, responder)
-    }
-
-    fn flush(&mut self) {
-        (**self).flush();
     }
 
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {

@@ -191,9 +191,6 @@ impl<S: Stream, H: Handler> Driver<S, H> {
                 Err(error) => break Err(io::Error::new(io::ErrorKind::InvalidData, error)),
             }
         };
-        if handled {
-            self.handler.flush();
-        }
         self.has_moved_bytes |= has_read;
         outcome.map(|()| handled || has_read)
     }
