@@ -21,6 +21,7 @@ use std::time::Duration;
 use admin::Statistics;
 use rocketmq_common::{MessageQueue, Timestamp};
 use rocketmq_remoting::{Connection, Frame, Handler, Refusal, Reply};
+use tokio::sync::Semaphore;
 
 use crate::clients::{Client, Link};
 use crate::config::LiveConfig;
@@ -29,6 +30,10 @@ use crate::{Broker, Pending, QueueRef};
 
 /// The longest client id or producer group. Other names are the broker's to check.
 const MAX_NAME_BYTES: usize = 1024;
+
+/// How many of one connection's requests may read messages at a time. It bounds the memory of
+/// replies that a client has asked for and does not take.
+const CONCURRENT_READS: usize = 64;
 
 type Outcome<T = Reply> = Result<T, Refusal>;
 
@@ -65,6 +70,7 @@ impl Front {
             statistics,
             broker_name,
             link,
+            reads: Semaphore::new(CONCURRENT_READS),
             peer,
             address,
         })
@@ -90,6 +96,7 @@ struct Session {
     statistics: Arc<Statistics>,
     broker_name: String,
     link: Arc<dyn Link>,
+    reads: Semaphore,
     peer: SocketAddr,
     /// The broker's address, as this client knows it.
     address: SocketAddr,
@@ -106,6 +113,12 @@ impl Session {
             version: request.version,
             link,
         })
+    }
+
+    /// Runs a read in its turn.
+    async fn read<T>(&self, read: impl Future<Output = T>) -> T {
+        let _turn = self.reads.acquire().await;
+        read.await
     }
 
     fn message_queue(&self, topic: &str, queue_id: u32) -> MessageQueue {

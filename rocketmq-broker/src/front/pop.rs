@@ -35,7 +35,7 @@ impl Session {
             group: header.consumer_group,
             topic: header.topic,
         };
-        let popped = self.broker.pop(&pop).await.map_err(codes::of_consumer)?;
+        let popped = self.lease(&pop).await?;
         let (starts, offsets) = offset_lists(header.topic, &popped.deliveries);
         let lists = PopReply {
             start_offset_info: Some(&starts),
@@ -62,7 +62,7 @@ impl Session {
             group,
             self.broker.now(),
         );
-        let popped = self.broker.pop(&pop).await.map_err(codes::of_consumer)?;
+        let popped = self.lease(&pop).await?;
         // Java puts these counts in place of the records' own.
         let counts: Vec<_> =
             popped.deliveries.iter().map(|each| each.retries.to_string()).collect();
@@ -70,6 +70,17 @@ impl Session {
             popped,
             PopReply { order_count_info: Some(&counts.join(";")), ..PopReply::default() },
         ))
+    }
+
+    /// Like a pull, it takes a turn to read and none to wait.
+    async fn lease(&self, pop: &Pop<'_>) -> Outcome<Popped> {
+        let at_once = self.read(self.broker.pop(&Pop { wait: Duration::ZERO, ..*pop })).await;
+        match at_once.map_err(codes::of_consumer)? {
+            nothing if nothing.deliveries.is_empty() && !pop.wait.is_zero() => {
+                Ok(self.broker.pop(pop).await?)
+            }
+            popped => Ok(popped),
+        }
     }
 
     fn pop_reply(&self, popped: Popped, lists: PopReply) -> Reply {
@@ -93,7 +104,7 @@ impl Session {
             from: queues(header.queue_id),
             ..Pop::new(header.consumer_group, header.topic)
         };
-        let (records, rest) = self.broker.peek(&pop).await?;
+        let (records, rest) = self.read(self.broker.peek(&pop)).await?;
         let code =
             if records.is_empty() { ResponseCode::PULL_NOT_FOUND } else { ResponseCode::SUCCESS };
         Ok(Reply::new(code, "")

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::time::Duration;
 
 use rocketmq_common::filter::Filter;
 use rocketmq_common::name;
@@ -44,8 +45,15 @@ impl Session {
                 0
             }),
         };
+        let at_once = self.read(self.broker.pull(&Pull { wait: Duration::ZERO, ..pull })).await;
         let Pulled { status, next_offset, offsets, records } =
-            self.broker.pull(&pull).await.map_err(codes::of_consumer)?;
+            match at_once.map_err(codes::of_consumer)? {
+                // Waiting takes no turn: what ends it is new, and so is read from memory at once.
+                Pulled { status: PullStatus::NothingNew, .. } if !pull.wait.is_zero() => {
+                    self.broker.pull(&pull).await?
+                }
+                pulled => pulled,
+            };
         self.statistics.count_read(status == PullStatus::Found);
         Ok(pull_reply(status, next_offset, offsets)
             .body(records::readable_by(request.language, records).await?))
@@ -144,7 +152,7 @@ impl Session {
         let stored = timestamp(header.begin_timestamp)..=timestamp(header.end_timestamp);
         let max_messages = not_negative("message count", header.max_messages)?;
         let query = KeyQuery { topic: header.topic, key: header.key, kind, stored, max_messages };
-        let found = self.broker.find_messages(&query).await?;
+        let found = self.read(self.broker.find_messages(&query)).await?;
         let reply = match found.is_empty() {
             true => Reply::new(
                 ResponseCode::QUERY_NOT_FOUND,
@@ -161,7 +169,8 @@ impl Session {
 
     pub(super) async fn view_message(&self, request: &Frame) -> Outcome {
         let header: header::ViewMessage = request.header()?;
-        let record = self.broker.message_at(not_negative("offset", header.offset)?).await?;
+        let record =
+            self.read(self.broker.message_at(not_negative("offset", header.offset)?)).await?;
         Ok(Reply::ok().body(records::readable_by(request.language, record).await?))
     }
 }

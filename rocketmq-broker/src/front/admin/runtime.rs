@@ -52,6 +52,7 @@ impl Session {
 
     pub(in crate::front) async fn runtime_info(&self, _: &Frame) -> Outcome {
         let oldest_message = self.statistics.oldest_message().await?;
+        self.statistics.refresh(None);
         let (status, statistics) = (self.broker.status(), &self.statistics);
         let mut table: BTreeMap<_, _> =
             ABSENT_GAUGES.map(|key| (key.to_owned(), "0".to_owned())).into();
@@ -127,6 +128,7 @@ impl Session {
             "SNDBCK_PUT_NUMS" => Counter::SentBack { topic, group },
             _ => return Err(codes::failed(format!("no counter is called {name:?}"))),
         };
+        self.statistics.refresh(counter.topic());
         let [minute, hour, day] =
             self.statistics.over(&counter, [MINUTE, HOUR, DAY]).map(|Gain { traffic, seconds }| {
                 let sum = if name.ends_with("SIZE") { traffic.bytes } else { traffic.messages };

@@ -36,6 +36,18 @@ pub(super) enum Counter {
     Missed,
 }
 
+impl Counter {
+    /// The topic that it counts, unless it is one of the whole broker.
+    pub fn topic(&self) -> Option<&str> {
+        match self {
+            Self::Sent(topic) | Self::Delivered { topic, .. } | Self::SentBack { topic, .. } => {
+                Some(topic)
+            }
+            Self::AllSent | Self::AllDelivered | Self::Found | Self::Missed => None,
+        }
+    }
+}
+
 /// What a counter gained over some time.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gain {
@@ -96,9 +108,14 @@ impl Statistics {
         loop {
             self.broker.clock().sleep_until(self.broker.now() + SAMPLE_PERIOD).await;
             let mut history = self.history.lock();
-            history.observe_all(&self.read_all());
+            history.observe_all(&self.readings(None));
             history.sample(self.broker.now());
         }
+    }
+
+    /// Reads the counters of `topic`, or all counters, so that the next figures are up to date.
+    pub(super) fn refresh(&self, topic: Option<&str>) {
+        self.history.lock().observe(&self.readings(topic));
     }
 
     /// What `counter` gained in each of `periods`, which end now.
@@ -122,6 +139,7 @@ impl Statistics {
 
     /// The messages a second that `counter` gained in the last minute.
     pub(super) fn rate(&self, counter: &Counter) -> f64 {
+        self.refresh(counter.topic());
         self.over(counter, [MINUTE])[0].per_second()
     }
 
@@ -153,33 +171,15 @@ impl Statistics {
         Ok(oldest)
     }
 
-    /// Brings `counter` up to date, and shows its series.
     fn read<T>(&self, counter: &Counter, view: impl FnOnce(&Series) -> T) -> T {
-        let mut history = self.history.lock();
-        let readings = match counter {
-            Counter::Sent(topic)
-            | Counter::Delivered { topic, .. }
-            | Counter::SentBack { topic, .. } => self.read_some(Some(topic)),
-            Counter::AllSent | Counter::AllDelivered => self.read_some(None),
-            Counter::Found | Counter::Missed => self.read_own().into(),
-        };
-        history.observe(&readings);
-        view(history.series.get(counter).unwrap_or(&Series::default()))
+        view(self.history.lock().series.get(counter).unwrap_or(&Series::default()))
     }
 
-    fn read_all(&self) -> Vec<(Counter, Traffic)> {
-        let mut readings = self.read_some(None);
-        readings.extend(self.read_own());
-        readings
-    }
-
-    fn read_own(&self) -> [(Counter, Traffic); 2] {
-        [(Counter::Found, &self.found), (Counter::Missed, &self.missed)]
-            .map(|(counter, count)| (counter, messages(count.load(Ordering::Relaxed))))
-    }
-
-    fn read_some(&self, topic: Option<&str>) -> Vec<(Counter, Traffic)> {
-        let mut readings = Vec::new();
+    fn readings(&self, topic: Option<&str>) -> Vec<(Counter, Traffic)> {
+        let own = [(Counter::Found, &self.found), (Counter::Missed, &self.missed)];
+        let mut readings = Vec::from(
+            own.map(|(counter, count)| (counter, messages(count.load(Ordering::Relaxed)))),
+        );
         for traffic in self.broker.traffic(topic) {
             let topic = &traffic.topic.name;
             readings.push((Counter::Sent(topic.clone()), traffic.published));

@@ -93,6 +93,22 @@ async fn a_waiting_pull_commits_is_woken_by_a_send_and_is_turned_away_by_a_shutd
 }
 
 #[tokio::test]
+async fn a_crowd_of_waiting_polls_holds_up_no_read_and_all_are_woken() {
+    let fixture = Fixture::start().await;
+    let peer = fixture.connect().await;
+    peer.send("", "old").await;
+    let sys_flag = Pull::HAS_SUBSCRIPTION | Pull::SUSPEND;
+    let waiting = Pull { sys_flag, suspend_timeout_millis: 60_000, ..pull(1) };
+    let polls: Vec<_> = (0..500).map(|_| peer.connection.start(&waiting, b"").unwrap()).collect();
+    assert_eq!(bodies(&peer.ok(&pull(0)).await), ["old"]);
+
+    peer.send("", "new").await;
+    for poll in polls {
+        assert_eq!(bodies(&poll.await.unwrap()), ["new"]);
+    }
+}
+
+#[tokio::test]
 async fn a_cpp_consumer_gets_zlib_bodies_and_ipv4_hosts_whatever_was_sent() {
     let fixture = Fixture::start().await;
     let message = Message {
