@@ -100,6 +100,13 @@ stop() {
   wait "$pid" 2>/dev/null || true
 }
 
+# finish NAME: waits for a program of cases that `start` started, and prints its report.
+finish() {
+  wait "${pid_of[$1]}" || outcome=1
+  unset "pid_of[$1]"
+  cat "$WORK/$1.log"
+}
+
 clean_up() {
   local status=$? name
   for name in "${!pid_of[@]}"; do stop "$name" KILL; done

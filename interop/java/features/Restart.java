@@ -22,6 +22,8 @@ import org.apache.rocketmq.client.consumer.AckStatus;
 import org.apache.rocketmq.client.exception.MQBrokerException;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.remoting.protocol.RequestCode;
 
 /**
  * What the broker remembers. The suite runs this with "before", restarts the broker, and runs it with "after".
@@ -68,14 +70,20 @@ public final class Restart {
             Popper popper = new Popper(f, LONG_LEASE);
             List<String> receipts = popper.take(4).stream().map(Popper::receipt).toList();
             Check.equal(AckStatus.OK, popper.tryAck(popper.renew(receipts.get(0), ACROSS_RESTART)));
-            note(f, popper.renew(receipts.get(1), 3 * ACROSS_RESTART), receipts.get(2));
+            note(f, receipts.get(1), receipts.get(2));
             popper.renew(receipts.get(3), ACROSS_RESTART);
         }, f -> {
             Popper popper = new Popper(f, LONG_LEASE);
             Check.equal(AckStatus.OK, popper.tryAck(notes(f).get(0)));
             popper.renew(notes(f).get(1), 1000);
-            Check.sameItems(List.of("renewed after", "lapsed"), texts(popper.take(2)));
+            List<MessageExt> returned = popper.take(2);
+            Check.sameItems(List.of("renewed after", "lapsed"), texts(returned));
             popper.expectNothing();
+            for (MessageExt message : returned) {
+                popper.ack(message);
+            }
+            Check.eventually(() -> Check.equal("4", popper.wire.call(RequestCode.QUERY_CONSUMER_OFFSET,
+                "consumerGroup", f.group, "topic", f.topic, "queueId", 0).getExtFields().get("offset")));
         }));
 
         suite.test("timers and recalls", across("timers", f -> {
