@@ -147,6 +147,8 @@ const CASES = {
       assert.equal(read.deliveryAttempt, attempt);
       await consumer.changeInvisibleDuration(read, 1000);
     }
+    // It is the group's next receive that finds the message spent.
+    await expectOnly(consumer);
     await expectOnly(await simple('%DLQ%node-simple-retries', name), 'unwanted');
   },
 };

@@ -208,6 +208,8 @@ def an_unacked_message_comes_back_and_ends_as_a_dead_letter(name):
         [read] = receive(consumer, 1)
         expect(attempt, read.delivery_attempt)
         consumer.change_invisible_duration(read, 1)
+    # It is the group's next receive that finds the message spent.
+    expect_only(consumer)
     expect_only(simple("%DLQ%python-simple-retries", name), "unwanted")
 
 

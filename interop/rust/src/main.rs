@@ -133,6 +133,8 @@ async fn an_unacked_message_comes_back_and_ends_as_a_dead_letter(name: &str) {
     for attempt in 1..=3 {
         assert_eq!(consumer.next().await.delivery_attempt(), attempt);
     }
+    // It is the group's next receive that finds the message spent.
+    assert!(consumer.poll().await.is_none());
     Consumer::start("%DLQ%rust-simple-retries", name).await.expect("unwanted").await;
 }
 
