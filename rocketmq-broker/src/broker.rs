@@ -36,6 +36,8 @@ pub(crate) struct Shared {
     pub recent_topics: parking_lot::Mutex<VecDeque<Arc<TopicConfig>>>,
     /// Held by whoever has listed timers and not yet taken them.
     pub timer_turn: Mutex<()>,
+    /// Held by whoever applies retention.
+    pub retention_turn: Mutex<()>,
     /// Rung when a timer or a check-back is due sooner than its task means to wake.
     pub timer_alarm: Notify,
     pub check_alarm: Notify,
@@ -63,6 +65,7 @@ impl Broker {
             topic_version: watch::Sender::new(0),
             recent_topics: Default::default(),
             timer_turn: Mutex::default(),
+            retention_turn: Mutex::default(),
             timer_alarm: Notify::new(),
             check_alarm: Notify::new(),
         }));
@@ -135,7 +138,7 @@ impl Broker {
     /// Refuses further writes, stores those made, ends waiting polls and releases the directory.
     pub async fn close(&self) -> Result<()> {
         let closed = self.0.store.close().await;
-        self.lock().state.topics.values_mut().for_each(|topic| topic.waiters.wake_all());
+        self.lock().state.topics.values_mut().for_each(|topic| topic.wake_all());
         Ok(closed?)
     }
 

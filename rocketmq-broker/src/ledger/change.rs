@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rocketmq_common::filter::Filter;
 use rocketmq_common::{GroupConfig, Timestamp, TopicConfig};
 use rocketmq_store::{QueueId, State};
 use serde::de::{DeserializeOwned, Error};
@@ -87,13 +88,27 @@ pub(crate) enum Change {
         half: Half,
     },
     HalfDecided(u64),
-    /// A recall has come due, or has met its timer.
+    /// A recall has come due.
     Recalled {
         due: Timestamp,
         topic: TopicId,
         unique_id: String,
-        open: bool,
     },
+    /// Members of the group pop with this filter, or do so no longer.
+    Popper {
+        group: GroupId,
+        topic: TopicId,
+        kind: String,
+        expression: String,
+        live: bool,
+    },
+}
+
+impl Change {
+    pub fn popper(group: GroupId, topic: TopicId, filter: &Filter, live: bool) -> Self {
+        let (kind, expression) = (filter.kind().into(), filter.expression().into());
+        Self::Popper { group, topic, kind, expression, live }
+    }
 }
 
 /// Stored as JSON text, so that the type can gain fields.
@@ -148,6 +163,9 @@ impl State for Ledger {
                 if subscription.terms != Terms::default() {
                     emit(Change::Terms { group, topic: id, terms: subscription.terms.into() });
                 }
+                for filter in subscription.poppers.all() {
+                    emit(Change::popper(group, id, filter, true));
+                }
             }
         }
         for (group, queue, track) in self.tracks() {
@@ -168,7 +186,7 @@ impl State for Ledger {
             emit(Change::Half { id, half: half.clone() });
         }
         for (due, topic, unique_id) in self.recalled.iter().cloned() {
-            emit(Change::Recalled { due, topic, unique_id, open: true });
+            emit(Change::Recalled { due, topic, unique_id });
         }
     }
 }
@@ -198,7 +216,7 @@ impl Ledger {
                 self.lite_topics -= topic.lite.len();
                 self.lite_subscriptions -=
                     topic.subscriptions.values().map(Subscription::lite_count).sum::<usize>();
-                topic.waiters.wake_all();
+                topic.wake_all();
             }
             Change::LiteTopic { name, lite } => {
                 let topic = self.topics.get_mut(&TopicId::of(lite.queue))?;
@@ -232,15 +250,16 @@ impl Ledger {
             }
             Change::Half { id, half } => self.transactions.put(id, half),
             Change::HalfDecided(id) => drop(self.transactions.remove(id)),
-            Change::Recalled { due, topic, unique_id, open } => {
-                // A recall whose timer was recalled twice, or lost its topic, meets nothing.
+            Change::Recalled { due, topic, unique_id } => {
+                // Timers fire in order, so earlier recalls have met all that they ever will.
                 while self.recalled.first().is_some_and(|stale| stale.0 < due) {
                     self.recalled.pop_first();
                 }
-                match open {
-                    true => self.recalled.insert((due, topic, unique_id)),
-                    false => self.recalled.remove(&(due, topic, unique_id)),
-                };
+                self.recalled.insert((due, topic, unique_id));
+            }
+            Change::Popper { group, topic, kind, expression, live } => {
+                let filter = Filter::parse(&kind, &expression).ok()?;
+                self.topics.get_mut(&topic)?.subscription(group).poppers.set(filter, live);
             }
         }
         Some(())

@@ -4,7 +4,7 @@
 //! A client may follow thousands of lite topics, so a pop does not look at them all. Each client
 //! has an [`Agenda`] of those that may have something for it, and from when.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ use tokio::sync::Notify;
 const CLIENT_LIFE: Duration = Duration::from_secs(180);
 
 type Name = Arc<str>;
+/// A time, and a number that puts the latest comer last among those of that time.
+type Turn = (Timestamp, u64);
 
 #[derive(Debug, Default)]
 pub(crate) struct LiteReaders {
@@ -40,15 +42,17 @@ pub(crate) struct LiteClient {
 
 #[derive(Debug, Default)]
 pub(crate) struct Agenda {
-    by_time: BTreeSet<(Timestamp, Name)>,
-    times: HashMap<Name, Timestamp>,
+    by_turn: BTreeMap<Turn, Name>,
+    turns: HashMap<Name, Turn>,
+    /// How many turns have been given out.
+    made: u64,
     pub bell: Arc<Notify>,
 }
 
 impl Agenda {
     /// Makes sure that `name` is looked at from `now` on.
     pub fn stir(&mut self, name: &str, now: Timestamp) {
-        if self.times.get(name).is_none_or(|&at| at > now) {
+        if self.turns.get(name).is_none_or(|&(at, _)| at > now) {
             self.put_off(name, now);
         }
         self.bell.notify_one();
@@ -56,20 +60,23 @@ impl Agenda {
 
     /// Looks at `name` again at `until`, which may be never.
     pub fn put_off(&mut self, name: &str, until: Timestamp) {
-        let known = self.times.remove_entry(name);
-        if let Some((name, at)) = known.clone() {
-            self.by_time.remove(&(at, name));
-        }
+        let known = self.turns.remove(name).and_then(|turn| self.by_turn.remove(&turn));
         if until != Timestamp::NEVER {
-            let name = known.map_or_else(|| name.into(), |(name, _)| name);
-            self.by_time.insert((until, name.clone()));
-            self.times.insert(name, until);
+            let (name, turn) = (known.unwrap_or_else(|| name.into()), (until, self.made));
+            self.made += 1;
+            self.by_turn.insert(turn, name.clone());
+            self.turns.insert(name, turn);
         }
     }
 
-    /// Longest waiting first.
-    pub fn entries(&self) -> impl Iterator<Item = &(Timestamp, Name)> {
-        self.by_time.iter()
+    /// Those whose time has come, longest waiting first.
+    pub fn due(&self, now: Timestamp) -> impl Iterator<Item = Name> {
+        self.by_turn.range(..=(now, u64::MAX)).map(|(_, name)| name.clone())
+    }
+
+    /// When the time of the next of the others comes.
+    pub fn next_after(&self, now: Timestamp) -> Timestamp {
+        self.by_turn.range((now, u64::MAX)..).next().map_or(Timestamp::NEVER, |(turn, _)| turn.0)
     }
 }
 
@@ -89,9 +96,17 @@ impl LiteReaders {
         self.readers.get(name).map_or(&[], |readers| readers)
     }
 
-    pub fn agenda(&mut self, client: &str) -> Option<&mut Agenda> {
-        let own = &mut self.clients.get_mut(client)?.agenda;
-        Some(self.everything.as_mut().unwrap_or(own))
+    /// Notes that the client is alive and returns its agenda, if it has subscribed.
+    pub fn visit(&mut self, client: &str, now: Timestamp) -> Option<&mut Agenda> {
+        let client = self.clients.get_mut(client)?;
+        client.seen_at = now;
+        Some(self.everything.as_mut().unwrap_or(&mut client.agenda))
+    }
+
+    pub fn wake_all(&self) {
+        let agendas = self.clients.values().map(|client| &client.agenda).chain(&self.everything);
+        agendas.for_each(|agenda| agenda.bell.notify_waiters());
+        self.newcomer.notify_waiters();
     }
 
     pub fn stir(&mut self, name: &str, now: Timestamp) {
@@ -141,11 +156,34 @@ impl LiteReaders {
         true
     }
 
+    /// Takes `name` from its readers other than `winner`, and returns them.
+    pub fn evict(&mut self, name: &str, winner: &str) -> Vec<Name> {
+        let others = self.readers(name).iter().filter(|reader| ***reader != *winner);
+        let losers: Vec<_> = others.cloned().collect();
+        for loser in &losers {
+            self.remove(loser, name);
+            self.clients.entry(loser.clone()).or_default().lost.insert(name.into());
+        }
+        losers
+    }
+
+    /// Leaves the client with none but the lite topics in `wanted`.
+    pub fn narrow(&mut self, client: &str, wanted: &HashSet<&str>, now: Timestamp) {
+        let entry = self.meet(client, now);
+        entry.lost.retain(|name| wanted.contains(&**name));
+        let unwanted = entry.topics.iter().filter(|name| !wanted.contains(&***name));
+        for name in unwanted.cloned().collect::<Vec<_>>() {
+            self.remove(client, &name);
+        }
+    }
+
     pub fn forget(&mut self, client: &str) {
         let topics = self.clients.get(client).map(|client| client.topics.clone());
         topics.into_iter().flatten().for_each(|name| _ = self.remove(client, &name));
         self.clients.remove(client);
         self.everything.take_if(|_| self.clients.is_empty());
+        // A pop of this client must leave the shared line, or it would swallow another's wake-up.
+        self.everything.iter().for_each(|agenda| agenda.bell.notify_waiters());
     }
 
     pub fn expire(&mut self, now: Timestamp) {

@@ -7,6 +7,7 @@
 
 mod change;
 pub(crate) mod lite;
+mod poppers;
 pub(crate) mod topic;
 pub(crate) mod track;
 pub(crate) mod transactions;

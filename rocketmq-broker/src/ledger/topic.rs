@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use rocketmq_common::filter::Filter;
 use rocketmq_common::{Timestamp, TopicConfig};
 use rocketmq_store::QueueId;
 use serde::{Deserialize, Serialize};
 
 use super::lite::LiteReaders;
+use super::poppers::Poppers;
 use super::track::Track;
 use super::waiters::Waiters;
 use super::{Change, GroupId};
@@ -20,9 +20,6 @@ use crate::error::{Error, Result};
 const QUEUE_BITS: u32 = 36;
 /// The most queues of one topic. Lite topics are numbered from here on.
 pub(crate) const MAX_QUEUES: u32 = 1 << 16;
-/// A member that pops is taken to be alive for this long after its poll has ended.
-const POPPER_LIFE: Duration = Duration::from_secs(30);
-const MAX_POP_FILTERS: usize = 64;
 
 /// One life of a topic. A topic that is deleted and made again gets a new number, so nothing that
 /// named the old one (an offset, a timer, a receipt) can touch it.
@@ -62,6 +59,8 @@ pub(crate) struct Topic {
     pub waiters: Waiters,
     /// Volatile: what has been published since the start.
     pub traffic: Traffic,
+    /// Volatile: counts the sends that named no queue, so that they take turns.
+    pub turn: u32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -109,8 +108,9 @@ pub struct Terms {
 pub(crate) struct Subscription {
     pub terms: Terms,
     pub tracks: HashMap<QueueId, Track>,
-    /// Volatile: the filters of members that pop, and until when each counts.
-    pop_filters: Vec<(Filter, Timestamp)>,
+    pub poppers: Poppers,
+    /// Volatile: every track that a pop has begun is stored once the log has reached this mark.
+    pub tracks_mark: u64,
     /// Volatile: counts pops, so that each starts at another queue.
     pub pops: u32,
     /// Volatile.
@@ -133,6 +133,7 @@ impl Topic {
             subscriptions: HashMap::default(),
             waiters: Waiters::default(),
             traffic: Traffic::default(),
+            turn: 0,
         }
     }
 
@@ -172,6 +173,13 @@ impl Topic {
         Some(())
     }
 
+    /// Has every poll that waits on the topic, or on its lite topics, look again.
+    pub fn wake_all(&mut self) {
+        self.waiters.wake_all();
+        let readers = self.subscriptions.values().filter_map(|group| group.lite.as_ref());
+        readers.for_each(|readers| readers.wake_all());
+    }
+
     /// Tells a group's waiting members that a queue may have something for them.
     pub fn stir(&mut self, group: GroupId, queue: QueueId, lite: Option<&str>, now: Timestamp) {
         let readers = self.subscriptions.get_mut(&group).and_then(|group| group.lite.as_mut());
@@ -186,24 +194,5 @@ impl Topic {
 impl Subscription {
     pub fn lite_count(&self) -> usize {
         self.lite.as_ref().map_or(0, |readers| readers.count())
-    }
-
-    /// Notes that a member pops with `filter` until `until`, and returns the different filters of
-    /// the other live members that pop.
-    pub fn meet(&mut self, filter: &Filter, now: Timestamp, until: Timestamp) -> Vec<Filter> {
-        self.pop_filters.retain(|(_, alive_until)| *alive_until > now);
-        let alive_until = until + POPPER_LIFE;
-        match self.pop_filters.iter_mut().find(|(known, _)| known == filter) {
-            Some(known) => known.1 = known.1.max(alive_until),
-            None => {
-                self.pop_filters.truncate(MAX_POP_FILTERS - 1);
-                self.pop_filters.insert(0, (filter.clone(), alive_until));
-            }
-        }
-        self.pop_filters(now).filter(|other| *other != filter).cloned().collect()
-    }
-
-    pub fn pop_filters(&self, now: Timestamp) -> impl Iterator<Item = &Filter> {
-        self.pop_filters.iter().filter(move |known| known.1 > now).map(|known| &known.0)
     }
 }

@@ -104,8 +104,14 @@ impl Track {
         })
     }
 
+    /// Whether the lease on `offset` is among those that are [due](Self::due).
+    pub fn is_due(&self, offset: u64, now: Timestamp) -> bool {
+        let due = self.get(offset).map(|lease| lease.due).filter(|&due| due <= now);
+        due.zip(self.open.as_ref()).is_some_and(|(due, open)| open.by_due.contains(&(due, offset)))
+    }
+
     /// When each of the other leases falls due, soonest first.
-    pub fn deadlines(&self, now: Timestamp) -> impl DoubleEndedIterator<Item = Timestamp> {
+    pub fn deadlines(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
         let later = self.open.iter().flat_map(move |open| open.by_due.range((now, u64::MAX)..));
         later.map(|&(due, _)| due)
     }
@@ -122,9 +128,10 @@ impl Track {
         self.open.iter().flat_map(|open| &open.early).map(|(&offset, &early)| (offset, early))
     }
 
-    pub fn is_attempt(&self, attempt: Option<&str>) -> bool {
-        attempt.is_some()
-            && self.open.as_ref().is_some_and(|open| open.attempt.as_deref() == attempt)
+    /// A batch is out, and it is not that of the pop named `attempt`.
+    pub fn blocks_ordered_pop(&self, attempt: Option<&str>, now: Timestamp) -> bool {
+        let holder = self.open.as_ref().and_then(|open| open.attempt.as_deref());
+        self.deadlines(now).next().is_some() && (attempt.is_none() || attempt != holder)
     }
 
     pub fn set_attempt(&mut self, attempt: Option<&str>) {

@@ -1,19 +1,16 @@
-//! What a consumer can do with a receipt.
-//!
-//! A receipt is good until its message is acknowledged or delivered again, even past its deadline
-//! and after the invisible time was changed. A receipt from before a restart is also good until
-//! its deadline, because the crash may have lost the pop that it came from.
+//! What a consumer can do with a [good receipt](super::receipts).
 
 use std::time::Duration;
 
 use rocketmq_common::{Receipt, Record, Timestamp};
-use rocketmq_store::QueueId;
 
 use super::pop;
+use super::receipts::{Held, Standing};
+use super::retention::unless_moved;
 use crate::error::{Error, Result};
 use crate::ledger::topic::TopicId;
 use crate::ledger::track::{Early, Lease, MAX_LEASES};
-use crate::ledger::{Change, GroupId, Locked};
+use crate::ledger::{Change, Locked};
 use crate::{Broker, Pending};
 
 /// A consumer's claim to a popped message.
@@ -27,30 +24,6 @@ pub struct Claim<'a> {
     pub lite_topic: Option<&'a str>,
     /// Its receipt.
     pub receipt: &'a Receipt,
-}
-
-/// What a good receipt stands for.
-#[derive(Clone, Copy, Debug)]
-struct Held {
-    group: GroupId,
-    queue: QueueId,
-    offset: u64,
-    next: u64,
-    standing: Standing,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Standing {
-    Leased(Lease),
-    /// The log never saw the pop.
-    Unrecorded,
-    Finished,
-}
-
-/// What receipts carry to tell one life of a topic from the next. It avoids the numbers that mean
-/// something to Apache's brokers and proxies.
-pub(super) fn incarnation(topic: TopicId) -> i32 {
-    Receipt::ORDERED + 1 + topic.0 as i32
 }
 
 impl Broker {
@@ -73,7 +46,7 @@ impl Broker {
         pop::check_invisible(invisible)?;
         let (mut locked, now) = (self.write()?, self.now());
         let Held { group, queue, offset, next, standing } = self.verify(&locked, claim, now)?;
-        let mut pop_time = now.max(claim.receipt.pop_time.min(now + Duration::from_secs(1)));
+        let mut pop_time = now;
         let change = match standing {
             Standing::Finished => return Err(Error::BadReceipt("the message is already finished")),
             Standing::Leased(lease) => {
@@ -83,10 +56,8 @@ impl Broker {
                 Change::Leased { group, queue, next, leases: vec![(offset, lease)] }
             }
             Standing::Unrecorded => {
-                let early = Early::Hidden {
-                    delivered_at: claim.receipt.pop_time,
-                    due: pop_time + invisible,
-                };
+                let delivered_at = claim.receipt.pop_time.min(now);
+                let early = Early::Hidden { delivered_at, due: now + invisible };
                 Change::Early { group, queue, offset, early }
             }
         };
@@ -97,16 +68,9 @@ impl Broker {
 
     /// Finishes a message and publishes it in the group's dead-letter topic, as one step.
     pub async fn dead_letter(&self, claim: &Claim<'_>) -> Result<Pending<()>> {
-        let held = self.verify(&self.lock(), claim, self.now())?;
-        let at = match held.standing {
-            Standing::Finished => return Ok(self.pending(self.lock(), ())),
-            Standing::Leased(lease) => Some(lease.at),
-            Standing::Unrecorded => {
-                self.reader().queue(held.queue, held.offset, 1).await?.pop().map(|row| row.at)
-            }
+        let Some(bytes) = self.read_claimed(claim).await? else {
+            return Ok(self.pending(self.lock(), ()));
         };
-        let bytes =
-            self.reader().record(at.ok_or(Error::BadReceipt("the message has expired"))?).await?;
         let record = Record::parse(&bytes)?;
 
         let (mut locked, now) = (self.write()?, self.now());
@@ -121,76 +85,42 @@ impl Broker {
         Ok(self.pending(locked, ()))
     }
 
-    fn verify(&self, locked: &Locked, claim: &Claim, now: Timestamp) -> Result<Held> {
-        let (receipt, offset) = (claim.receipt, claim.receipt.offset);
-        let topic = locked.state.topic(claim.topic)?;
-        if receipt.revive_queue != incarnation(topic.id) {
-            return Err(Error::BadReceipt("it is for another topic, or one that has been deleted"));
+    /// The record of a claim, unless its message is finished.
+    async fn read_claimed(&self, claim: &Claim<'_>) -> Result<Option<Vec<u8>>> {
+        loop {
+            let held = self.verify(&self.lock(), claim, self.now())?;
+            let at = match held.standing {
+                Standing::Finished => return Ok(None),
+                Standing::Leased(lease) => lease.at,
+                Standing::Unrecorded => {
+                    let row = self.reader().queue(held.queue, held.offset, 1).await?.pop();
+                    row.ok_or(Error::BadReceipt("the message has expired"))?.at
+                }
+            };
+            if let Some(bytes) = unless_moved(self.reader().record(at).await).await? {
+                return Ok(Some(bytes));
+            }
         }
-        let queue = match claim.lite_topic {
-            None => topic.queue(receipt.queue_id, topic.queues)?,
-            Some(name) => {
-                topic.lite.get(name).ok_or(Error::BadReceipt("its lite topic is gone"))?.queue
-            }
-        };
-        if offset >= locked.log.next_offset(queue) {
-            return Err(Error::NoSuchMessage(format!("the queue has no offset {offset}")));
-        }
-        let group = locked.state.group_id(claim.group)?;
-        let track = topic.subscriptions.get(&group).and_then(|group| group.tracks.get(&queue));
-        let track =
-            track.ok_or(Error::BadReceipt("the group has popped nothing from this queue"))?;
-
-        let outlived_restart = (track.reset.at..=self.0.opened_at).contains(&receipt.pop_time)
-            && now < receipt.deadline();
-        let standing = match (track.get(offset), track.early(offset)) {
-            (Some(lease), _) if lease.deliveries > 0 && receipt.pop_time >= lease.delivered_at => {
-                Standing::Leased(lease)
-            }
-            (Some(lease), _) if outlived_restart => Standing::Leased(lease),
-            (Some(_), _) => {
-                return Err(Error::BadReceipt("it has expired, and the message was popped again"));
-            }
-            (None, Some(Early::Acked)) => Standing::Finished,
-            (None, Some(Early::Hidden { delivered_at, .. }))
-                if receipt.pop_time >= delivered_at =>
-            {
-                Standing::Unrecorded
-            }
-            (None, _) if offset < track.next => Standing::Finished,
-            (None, _) if outlived_restart && offset - track.next < MAX_LEASES as u64 * 16 => {
-                Standing::Unrecorded
-            }
-            (None, _) => return Err(Error::BadReceipt("the message is not on lease")),
-        };
-        Ok(Held { group, queue, offset, next: track.next, standing })
     }
 }
 
 fn finish(locked: &mut Locked, claim: &Claim, held: Held, now: Timestamp) {
-    let Held { group, queue, offset, standing, .. } = held;
-    match standing {
-        Standing::Finished => {}
+    let Held { group, queue, offset, next, standing } = held;
+    let lease = match standing {
+        Standing::Leased(lease) => lease,
+        Standing::Finished => return,
         Standing::Unrecorded => {
-            locked.change(Change::Early { group, queue, offset, early: Early::Acked })
+            return locked.change(Change::Early { group, queue, offset, early: Early::Acked });
         }
-        Standing::Leased(lease) => {
-            locked.change(Change::Settled { group, queue, offset });
-            // Only these can free something: the next of a line, or a queue that was held up.
-            let left = locked.state.track(group, queue).map_or(0, |track| track.lease_count());
-            let is_stalled =
-                |track: &crate::ledger::track::Track| track.deadlines(now).next().is_none();
-            if lease.line.is_some()
-                || left + 1 >= MAX_LEASES
-                || locked.state.track(group, queue).is_some_and(is_stalled)
-            {
-                locked.state.topic_mut(TopicId::of(queue)).stir(
-                    group,
-                    queue,
-                    claim.lite_topic,
-                    now,
-                );
-            }
-        }
+    };
+    locked.change(Change::Settled { group, queue, offset });
+    let Some(track) = locked.state.track(group, queue) else { return };
+    // Most acks free nothing, and must not wake a poll.
+    let has_more = track.lease_count() > 0 || locked.log.next_offset(queue) > next;
+    let frees_line = lease.line.is_some_and(|line| track.is_in_use(line));
+    let frees_queue =
+        track.deadlines(now).next().is_none() || track.lease_count() + 1 >= MAX_LEASES;
+    if frees_line || (frees_queue && has_more) {
+        locked.state.topic_mut(TopicId::of(queue)).stir(group, queue, claim.lite_topic, now);
     }
 }

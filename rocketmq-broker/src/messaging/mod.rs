@@ -6,6 +6,7 @@
 
 mod ack;
 mod attributes;
+mod budget;
 mod groups;
 mod lite;
 mod lookup;
@@ -13,6 +14,7 @@ mod offsets;
 mod pop;
 mod publish;
 mod pull;
+mod receipts;
 mod retention;
 mod retry;
 mod send;

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use rocketmq_common::Record;
 use rocketmq_common::filter::Filter;
-use rocketmq_store::{Location, QueueId};
+use rocketmq_store::QueueId;
 use tokio::time::{Instant, timeout_at};
 
+use super::budget::{Budget, MAX_BYTES, OVERREAD, SCANNED_ROWS};
 use super::offsets::QueueRef;
 use crate::Broker;
 use crate::error::{Error, Result};
@@ -19,10 +20,6 @@ use crate::ledger::{Change, GroupId};
 /// No poll waits longer, whatever it asks for.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(60);
 const MAX_MESSAGES: usize = 1024;
-/// A reply stops growing at this size, unless it would be empty.
-pub(super) const MAX_BYTES: usize = 1 << 20;
-/// How many index rows a filter looks through before the consumer gets an answer.
-pub(super) const SCANNED_ROWS: usize = 1024;
 
 /// A request for the messages of a queue from an offset on.
 #[derive(Clone, Copy, Debug)]
@@ -75,15 +72,6 @@ enum Step {
     /// The next message has been appended; it is stored when the log reaches this mark.
     Stored(u64),
     Wait(Seat),
-}
-
-/// How many of `locations` fit in `bytes`; at least one.
-pub(super) fn within(bytes: usize, locations: impl Iterator<Item = Location>) -> usize {
-    let totals = locations.scan(0, |total, at| {
-        *total += at.size as usize;
-        Some(*total)
-    });
-    totals.take_while(|&total| total <= bytes).count().max(1)
 }
 
 impl Broker {
@@ -170,12 +158,9 @@ impl Broker {
         let mut rows = self.reader().queue(queue, offset, scanned).await?;
         let mut next = offset + rows.len() as u64;
         rows.retain(|row| filter.may_match(row.tag));
-        // A condition can be judged only by reading, so more are read than may be returned.
-        let room = if filter.is_sql() { wanted * 4 } else { wanted };
-        let fitting =
-            within(pull.max_bytes.min(MAX_BYTES), rows.iter().map(|row| row.at)).min(room);
-        next = rows.get(fitting).map_or(next, |first_left| first_left.order);
-        rows.truncate(fitting);
+        let messages = if filter.is_sql() { wanted * OVERREAD } else { wanted };
+        let mut budget = Budget { messages, bytes: pull.max_bytes.clamp(1, MAX_BYTES) };
+        next = budget.trim(&mut rows).unwrap_or(next);
 
         let fetched = self.reader().records(rows.iter().map(|row| row.at).collect()).await?;
         let (mut records, mut count) = (Vec::new(), 0);
@@ -194,7 +179,9 @@ impl Broker {
             }
         }
 
-        if let Some(topic) = self.lock().state.topics.get_mut(&TopicId::of(queue)) {
+        let ledger = &mut *self.lock().state;
+        let topic = ledger.topics.get_mut(&TopicId::of(queue));
+        if let Some(topic) = topic.filter(|_| ledger.groups.contains_key(&group)) {
             let subscription = topic.subscription(group);
             subscription.delivered.add(count, records.len());
             subscription.tracks.entry(queue).and_modify(|track| track.pulled = next);

@@ -10,7 +10,7 @@ use crate::ledger::transactions::Half;
 use crate::ledger::{Change, GroupId, Locked};
 
 /// What keeps a record alive.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Holder {
     Half(u64),
     Lease(GroupId, QueueId, u64),
@@ -18,6 +18,7 @@ enum Holder {
 
 impl Broker {
     pub(crate) async fn apply_retention(&self) -> Result<()> {
+        let _turn = self.0.retention_turn.lock().await;
         let (store, now, retention) = (&self.0.store, self.now(), self.settings().retention);
         while let Some(cut) = store.expire(now, retention).await? {
             self.carry_timers_forward(cut).await?;
@@ -40,7 +41,7 @@ impl Broker {
                 .map(move |(offset, lease)| (Holder::Lease(group, queue, offset), lease.at))
         });
         let mut held: Vec<_> = halves.chain(leases).filter(|(_, at)| at.position < cut).collect();
-        held.sort_by_key(|(_, at)| *at);
+        held.sort_unstable_by_key(|&(holder, at)| (at, holder));
         held
     }
 }
@@ -80,4 +81,16 @@ pub(super) fn unless_damaged<T>(read: Result<T, rocketmq_store::Error>) -> Resul
         }
         read => Ok(Some(read?)),
     }
+}
+
+/// For a request that reads a pending message, which retention may just have carried forward. The
+/// caller then looks up its new place.
+pub(super) async fn unless_moved<T>(
+    read: Result<T, rocketmq_store::Error>,
+) -> Result<Option<T>, rocketmq_store::Error> {
+    if let Err(rocketmq_store::Error::Expired(_)) = read {
+        tokio::task::yield_now().await;
+        return Ok(None);
+    }
+    read.map(Some)
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::mem;
 
 use rocketmq_common::{
-    Message, MessageType, Permission, RecallHandle, Timestamp, name, property, sys_flag,
+    Message, MessageType, Permission, RecallHandle, Timestamp, name, property, sharding, sys_flag,
 };
 
 use super::publish::Target;
@@ -168,8 +168,8 @@ impl Broker {
             (None, true) => self.provide_topic(locked, name, 1)?,
             (None, false) => self.auto_create(locked, name, options.new_topic)?,
         };
-        let topic = &locked.state.topics[&id];
-        if !topic.config.permission.allows(Permission::WRITE) || topic.config.write_queues == 0 {
+        let config = &locked.state.topics[&id].config;
+        if !config.permission.allows(Permission::WRITE) || config.write_queues == 0 {
             return Err(Error::Forbidden(format!("the topic {name:?} is not writable")));
         }
         let lite_topics = batch.iter().filter_map(|checked| checked.traits.lite_topic);
@@ -177,13 +177,18 @@ impl Broker {
             self.check_lite_quota(locked, id, lite_topics)?;
         }
 
+        let topic = locked.state.topic_mut(id);
         let queues = topic.config.write_queues;
         let priority = first.priority.filter(|_| ranks_messages(topic));
         let queue_id = match (priority, options.queue_id, first.traits.message_group) {
             (Some(priority), ..) => priority.min(queues - 1),
             (_, Some(chosen), _) => chosen,
-            (_, _, Some(group)) => crc32fast::hash(group.as_bytes()) % queues,
-            _ => (topic.traffic.messages / batch.len() as u64 % u64::from(queues)) as u32,
+            (_, _, Some(group)) => sharding::queue_for_key(group, queues.into()) as u32,
+            _ => {
+                let turn = topic.turn % queues;
+                topic.turn = turn + 1;
+                turn
+            }
         };
         topic.queue(queue_id, queues.max(topic.config.read_queues))?;
         if priority.is_some() && !topic.prioritized {

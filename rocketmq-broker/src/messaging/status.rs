@@ -136,7 +136,7 @@ impl Broker {
                 delivered: subscription.delivered,
                 sent_back: subscription.sent_back,
                 dead_letters: subscription.dead_letters,
-                pop_filters: subscription.pop_filters(self.now()).cloned().collect(),
+                pop_filters: subscription.poppers.live(self.now()).cloned().collect(),
             })
         };
         let topics: Vec<_> = match topic {

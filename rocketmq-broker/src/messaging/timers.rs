@@ -9,15 +9,15 @@ use std::ops::ControlFlow;
 use rocketmq_common::{Message, Permission, RecallHandle, Record, Stamp, Timestamp, property};
 use rocketmq_store::{Label, Timer};
 
+use super::budget::Budget;
 use super::publish::{Keyed, Target};
 use crate::error::{Error, Result};
 use crate::ledger::topic::TopicId;
 use crate::ledger::{Change, Locked};
 use crate::{Broker, Pending};
 
-/// One step handles this many timers or bytes, so that sends are never held up for long.
+/// One step handles at most this many timers, so that sends are never held up for long.
 const STEP_TIMERS: usize = 512;
-const STEP_BYTES: usize = 1 << 20;
 
 /// Timers are ordered by twice their due time, plus one unless they are recalls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +142,7 @@ impl Broker {
     ) -> Result<bool> {
         let _turn = self.0.timer_turn.lock().await;
         let mut timers = self.reader().timers(until, before, STEP_TIMERS).await?;
-        timers.truncate(super::pull::within(STEP_BYTES, timers.iter().map(|timer| timer.row.at)));
+        timers.truncate(Budget::of(STEP_TIMERS).pay_for(timers.iter().map(|timer| &timer.row)));
         let Some(&first) = timers.first() else { return Ok(false) };
         self.room().await;
         let records = match self.reader().records(timers.iter().map(|t| t.row.at).collect()).await {
@@ -170,15 +170,15 @@ impl Broker {
         }
         if kind == Kind::Recall {
             let unique_id = String::from_utf8_lossy(bytes).into_owned();
-            locked.change(Change::Recalled { due, topic, unique_id, open: true });
+            locked.change(Change::Recalled { due, topic, unique_id });
             return Ok(());
         }
         let record = Record::parse(bytes)?;
+        // A recall meets every copy that a producer's retries have made of its message.
         let recalled = &locked.state.recalled;
         if recalled.last().is_some_and(|last| last.0 >= due)
             && recalled.contains(&(due, topic, record.id()))
         {
-            locked.change(Change::Recalled { due, topic, unique_id: record.id(), open: false });
             return Ok(());
         }
         let properties = record.properties().without(&[property::DELAY_LEVEL]);

@@ -164,7 +164,7 @@ impl Broker {
             Err(_) => TopicId(ledger.topics_made),
         };
         locked.change(Change::Topic { id, config: config.into() });
-        locked.state.topic_mut(id).waiters.wake_all();
+        locked.state.topic_mut(id).wake_all();
         self.announce_topics(Some(locked.state.topic_mut(id).config.clone()));
         Ok(id)
     }

@@ -1,30 +1,34 @@
 //! Popping: the broker keeps the group's place, and leases each message to one consumer.
 //!
-//! A pop goes in rounds of three steps: [`plan`] under the lock, read the candidates without it,
+//! A pop goes in rounds of three steps: [`plan`] under the lock, [`fetch`] the candidates without it,
 //! and [`grant`] under the lock again. Only the last changes what a consumer can see, and it checks
 //! that no other pop came first; so pops need no lock of their own, and may be dropped at any time.
 
+mod fetch;
 mod grant;
+mod judge;
 mod plan;
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use rocketmq_common::filter::Filter;
-use rocketmq_common::{Receipt, Record, Records, Timestamp};
-use rocketmq_store::{Fetched, Row};
+use rocketmq_common::{Message, Receipt, Record, Records, Timestamp};
 use tokio::time::{Instant, sleep_until};
 
-pub(super) use self::grant::retried;
-use self::plan::{Plan, Purpose, Source};
-use super::pull::{MAX_BYTES, MAX_WAIT, SCANNED_ROWS, within};
+use self::plan::{Plan, Purpose};
+use super::budget::Budget;
+use super::pull::MAX_WAIT;
+use super::receipts::incarnation;
 use crate::Broker;
 use crate::error::{Error, Result};
 use crate::ledger::waiters::Seat;
 
+/// Even a pop that does not wait gets this long to get past what its group does not want.
+const SEARCH_TIME: Duration = Duration::from_secs(1);
 const MAX_MESSAGES: usize = 32;
 const MAX_WAITING: usize = 4096;
-pub(super) const MAX_INVISIBLE: Duration = Duration::from_hours(24 * 400);
+const MAX_INVISIBLE: Duration = Duration::from_hours(24 * 400);
 
 /// Which queues a pop takes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,22 +145,23 @@ impl Popped {
     }
 }
 
-/// What was read of one [`Source`].
-struct Batch {
-    source: Source,
-    /// The source's held rows, and then fresh ones.
-    rows: Vec<Row>,
-    records: Fetched,
-    /// Fresh offsets before this one that are not in `rows` are wanted by nobody.
-    scanned_to: u64,
+/// A pop from its first round to its last.
+struct Poll {
+    began: Instant,
+    wait: Duration,
+    seat: Option<Seat>,
+}
+
+impl Poll {
+    fn of(pop: &Pop) -> Self {
+        Self { began: Instant::now(), wait: pop.wait.min(MAX_WAIT), seat: None }
+    }
 }
 
 /// However a pop ends, the next in line looks for what it left, and for its leases' deadlines.
-struct Baton(Option<Seat>);
-
-impl Drop for Baton {
+impl Drop for Poll {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Seat::hand_over);
+        self.seat.take().into_iter().for_each(Seat::hand_over);
     }
 }
 
@@ -171,17 +176,24 @@ impl Broker {
             )));
         }
         check_invisible(pop.invisible)?;
-        let (deadline, mut baton) = (Instant::now() + pop.wait.min(MAX_WAIT), Baton(None));
+        let mut poll = Poll::of(pop);
         loop {
-            let mut plan = self.plan(pop, Purpose::Take, &mut baton.0)?;
-            let (popped, moved) = match self.fetch(pop, &mut plan).await {
-                Err(Error::Store(rocketmq_store::Error::Expired(_))) => continue,
-                batches => self.grant(pop, &plan, &batches?)?,
+            let mut plan = self.plan(pop, Purpose::Take, &mut poll.seat)?;
+            let mut popped = Popped {
+                pop_time: self.now(),
+                invisible: pop.invisible,
+                revive_queue: incarnation(plan.topic),
+                remaining: plan.remaining,
+                ..Popped::default()
             };
-            plan.again |= moved;
-            if !popped.deliveries.is_empty()
-                || !self.pause(pop, &plan, &mut baton.0, deadline).await?
-            {
+            if !plan.sources.is_empty() {
+                self.progress().wait(plan.tracks_mark).await?;
+                plan.again |= match self.fetch(pop, &plan).await? {
+                    Some(batches) => self.grant(pop, &plan, &batches, &mut popped)?,
+                    None => true,
+                };
+            }
+            if !popped.deliveries.is_empty() || !self.pause(&plan, &mut poll).await? {
                 return Ok(popped);
             }
         }
@@ -190,27 +202,28 @@ impl Broker {
     /// The records that a pop would look at first, and how many more there are. Nothing changes.
     pub async fn peek(&self, pop: &Pop<'_>) -> Result<(Vec<u8>, u64)> {
         let pop = &Pop { max_messages: pop.max_messages.clamp(1, MAX_MESSAGES), ..*pop };
-        let mut plan = self.plan(pop, Purpose::Look, &mut None)?;
-        let (mut records, mut count) = (Vec::new(), 0);
-        for batch in self.fetch(pop, &mut plan).await? {
-            for bytes in batch.records.iter() {
-                if count < pop.max_messages
-                    && pop.filter.matches(Record::parse(bytes)?.properties())
-                {
+        loop {
+            let plan = self.plan(pop, Purpose::Look, &mut None)?;
+            let Some(batches) = self.fetch(pop, &plan).await? else { continue };
+            let (mut records, mut room) = (Vec::new(), Budget::of(pop.max_messages));
+            for bytes in batches.iter().flat_map(|batch| batch.records.iter()) {
+                if !room.is_spent() && pop.filter.matches(Record::parse(bytes)?.properties()) {
                     records.extend_from_slice(bytes);
-                    count += 1;
+                    room.spend(bytes.len());
                 }
             }
+            let count = pop.max_messages - room.messages;
+            return Ok((records, plan.remaining.saturating_sub(count as u64)));
         }
-        Ok((records, plan.remaining.saturating_sub(count as u64)))
     }
 
     /// Waits until a pop would have something to look at, and says whether it would.
     pub async fn has_messages(&self, pop: &Pop<'_>) -> Result<bool> {
-        let (deadline, mut seat) = (Instant::now() + pop.wait.min(MAX_WAIT), None);
+        let mut poll = Poll::of(pop);
         loop {
-            let plan = self.plan(&Pop { max_messages: 1, ..*pop }, Purpose::Look, &mut seat)?;
-            if !plan.sources.is_empty() || !self.pause(pop, &plan, &mut seat, deadline).await? {
+            let plan =
+                self.plan(&Pop { max_messages: 1, ..*pop }, Purpose::Look, &mut poll.seat)?;
+            if !plan.sources.is_empty() || !self.pause(&plan, &mut poll).await? {
                 return Ok(!plan.sources.is_empty());
             }
         }
@@ -225,80 +238,34 @@ impl Broker {
         Ok(topic.waiters.pops(queue_id, group))
     }
 
-    /// Waits for a reason to try again, and says whether one came before `deadline`.
-    async fn pause(
-        &self,
-        pop: &Pop<'_>,
-        plan: &Plan,
-        seat: &mut Option<Seat>,
-        deadline: Instant,
-    ) -> Result<bool> {
+    /// Waits for a reason to try again, and says whether one came before the poll's time was up.
+    async fn pause(&self, plan: &Plan, poll: &mut Poll) -> Result<bool> {
         if let Some(mark) = plan.unstored {
             self.progress().wait(mark).await?;
         }
         if plan.again || plan.unstored.is_some() {
             tokio::task::yield_now().await;
-            // Even a pop that does not wait gets past what its group does not want, for a while.
-            return Ok(Instant::now() < deadline + Duration::from_secs(1));
+            return Ok(poll.began.elapsed() < poll.wait.max(SEARCH_TIME));
         }
-        let Some(seat) = seat.as_mut().filter(|_| !pop.wait.is_zero()) else { return Ok(false) };
+        let Some(seat) = poll.seat.as_mut().filter(|_| !poll.wait.is_zero()) else {
+            return Ok(false);
+        };
         if seat.crowd() > MAX_WAITING {
             return Err(Error::TooManyWaiting);
         }
         tokio::select! {
             biased;
-            () = sleep_until(deadline) => Ok(false),
+            () = sleep_until(poll.began + poll.wait) => Ok(false),
             () = seat.woken() => Ok(true),
             () = self.clock().sleep_until(plan.wake_at) => Ok(true),
         }
     }
+}
 
-    /// Reads candidates from the plan's sources, in their order, until there are enough.
-    async fn fetch(&self, pop: &Pop<'_>, plan: &mut Plan) -> Result<Vec<Batch>> {
-        let (mut batches, mut bytes) = (Vec::new(), MAX_BYTES);
-        // Only reading tells what a condition, or a rival's filter, leaves for this pop.
-        let is_sure = !pop.filter.is_sql() && plan.rivals.is_empty();
-        let mut room = if is_sure { pop.max_messages } else { pop.max_messages * 4 };
-        for source in std::mem::take(&mut plan.sources) {
-            if room == 0 || bytes == 0 {
-                plan.again |= is_sure;
-                break;
-            }
-            let mut rows: Vec<_> = source.held.iter().copied().take(room).collect();
-            // Messages that are left for rivals stay held, and must not crowd out fresh ones.
-            let (held, mut scanned_to) = (if is_sure { 0 } else { rows.len() }, source.fresh.start);
-            if !source.fresh.is_empty() && rows.len() < room + held {
-                let limit = if pop.filter.is_all() {
-                    room - rows.len().min(room - 1)
-                } else {
-                    SCANNED_ROWS
-                };
-                let fresh = self.reader().queue(source.queue, source.fresh.start, limit).await?;
-                scanned_to += fresh.len() as u64;
-                rows.extend(fresh.into_iter().filter(|row| plan.anyone_may_want(pop, row.tag)));
-            }
-            let free = if is_sure {
-                bytes
-            } else {
-                bytes
-                    + rows[..held]
-                        .iter()
-                        .map(|row| row.at.size as usize)
-                        .sum::<usize>()
-                        .min(MAX_BYTES)
-            };
-            let fitting = within(free, rows.iter().map(|row| row.at)).min(room + held);
-            scanned_to =
-                rows.get(fitting).map_or(scanned_to, |left| left.order.max(source.fresh.start));
-            rows.truncate(fitting);
-            room -= rows.len().saturating_sub(held);
-            bytes =
-                bytes.saturating_sub(rows.iter().skip(held).map(|row| row.at.size as usize).sum());
-            let records = self.reader().records(rows.iter().map(|row| row.at).collect()).await?;
-            batches.push(Batch { source, rows, records, scanned_to });
-        }
-        Ok(batches)
-    }
+/// The message of `record`, after it has failed `retries` more times.
+pub(super) fn retried<'a>(record: &Record<'a>, retries: u32) -> Message<'a> {
+    let message = *record.message();
+    Message { reconsume_times: message.reconsume_times.saturating_add(retries), ..message }
 }
 
 pub(super) fn check_invisible(invisible: Duration) -> Result<()> {

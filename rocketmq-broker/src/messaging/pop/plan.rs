@@ -10,10 +10,11 @@ use super::{Pop, PopFrom, Start};
 use crate::Broker;
 use crate::error::Result;
 use crate::ledger::topic::TopicId;
-use crate::ledger::track::{Lease, MAX_LEASES, Track};
+use crate::ledger::track::{Lease, MAX_LEASES, Reset, Track};
 use crate::ledger::waiters::{Party, Seat};
 use crate::ledger::{Change, GroupId, Locked};
-use crate::messaging::pull::{MAX_WAIT, SCANNED_ROWS};
+use crate::messaging::budget::{OVERREAD, SCANNED_ROWS};
+use crate::messaging::pull::MAX_WAIT;
 use crate::messaging::{attributes, lite, offsets};
 
 /// How many lite topics one round looks at.
@@ -35,6 +36,8 @@ pub(super) struct Plan {
     pub rivals: Vec<Filter>,
     pub sources: Vec<Source>,
     pub remaining: u64,
+    /// Nothing may be leased before the log has reached this mark.
+    pub tracks_mark: u64,
     /// Another round could get further at once.
     pub again: bool,
     /// Another round could get further once the log has reached this mark.
@@ -69,29 +72,34 @@ impl Broker {
         seat: &mut Option<Seat>,
     ) -> Result<Plan> {
         self.check_filter(pop.filter)?;
-        let mut rivals = match pop.filter.is_all() {
-            true => Vec::new(),
-            false => self.clients().filters(pop.group, pop.topic),
-        };
+        // A pop that wants everything passes over nothing, and so has no rivals.
+        let mut rivals =
+            (!pop.filter.is_all()).then(|| self.clients().filters(pop.group, pop.topic));
         let (mut locked, now) = (self.write()?, self.now());
         let (group, topic) = self.admit_consumer(&mut locked, pop.group, pop.topic)?;
-        let is_lite = matches!(pop.from, PopFrom::LiteTopicsOf(_));
-        let ordered =
-            pop.ordered || is_lite || locked.state.groups[&group].config.consume_message_orderly;
         if purpose == Purpose::Take {
             let subscription = locked.state.topic_mut(topic).subscription(group);
             subscription.pops = subscription.pops.wrapping_add(1);
-            rivals.extend(subscription.meet(pop.filter, now, now + pop.wait.min(MAX_WAIT)));
+            let poll_ends = now + pop.wait.min(MAX_WAIT);
+            for (filter, live) in subscription.poppers.meet(pop.filter, now, poll_ends) {
+                locked.change(Change::popper(group, topic, &filter, live));
+            }
         }
-        rivals.retain(|rival| rival != pop.filter && !pop.filter.is_all());
+        if let Some(rivals) = &mut rivals {
+            let known = locked.state.subscription(group, topic);
+            rivals.extend(known.into_iter().flat_map(|known| known.poppers.live(now)).cloned());
+            rivals.retain(|rival| rival != pop.filter);
+        }
 
+        let is_orderly = locked.state.groups[&group].config.consume_message_orderly;
         let mut plan = Plan {
             group,
             topic,
-            ordered,
-            rivals,
+            ordered: pop.ordered || is_orderly || matches!(pop.from, PopFrom::LiteTopicsOf(_)),
+            rivals: rivals.unwrap_or_default(),
             sources: Vec::new(),
             remaining: 0,
+            tracks_mark: 0,
             again: false,
             unstored: None,
             wake_at: Timestamp::NEVER,
@@ -105,11 +113,18 @@ impl Broker {
             PopFrom::Queue(number) => plan.add_queues(&mut locked, pop, Some(number))?,
             PopFrom::LiteTopicsOf(client) => plan.add_lite_topics(&mut locked, pop, client)?,
         });
+        plan.tracks_mark = locked.state.subscription(group, topic).map_or(0, |s| s.tracks_mark);
         Ok(plan)
     }
 }
 
 impl Plan {
+    /// How many messages a round reads to fill the pop.
+    pub fn candidates(&self, pop: &Pop) -> usize {
+        let is_sure = !pop.filter.is_sql() && self.rivals.is_empty();
+        pop.max_messages * if is_sure { 1 } else { OVERREAD }
+    }
+
     pub fn anyone_may_want(&self, pop: &Pop, tag: u32) -> bool {
         pop.filter.may_match(tag) || self.rivals.iter().any(|rival| rival.may_match(tag))
     }
@@ -117,23 +132,21 @@ impl Plan {
     fn add_queues(&mut self, locked: &mut Locked, pop: &Pop, only: Option<u32>) -> Result<Seat> {
         let topic = &locked.state.topics[&self.topic];
         let count = topic.config.read_queues;
+        only.map(|number| topic.queue(number, count)).transpose()?;
         let turn = topic.subscriptions.get(&self.group).map_or(0, |subscription| subscription.pops);
-        let factor = attributes::priority_factor(&locked.state.groups[&self.group].config);
-        let by_priority =
-            topic.prioritized && !self.ordered && turn.wrapping_mul(61) % 100 < factor;
-        let queues: Vec<_> = match only {
-            Some(number) => vec![topic.queue(number, count)?],
-            None if by_priority => {
-                (0..count).rev().map(|number| self.topic.queue(number)).collect()
-            }
-            None => {
-                (0..count).map(|step| self.topic.queue((turn % count + step) % count)).collect()
-            }
-        };
+        let factor = || attributes::priority_factor(&locked.state.groups[&self.group].config);
+        // Any hundred turns in a row give each remainder once, well mixed.
+        let by_priority = topic.prioritized && !self.ordered && turn % 100 * 61 % 100 < factor();
+
         let start = if name::owning_group(pop.topic).is_some() { Start::First } else { pop.start };
-        for queue in queues {
-            let due = self.add(locked, pop, queue, start).unwrap_or(Timestamp::NEVER);
-            self.wake_at = self.wake_at.min(due);
+        for step in 0..only.map_or(count, |_| 1) {
+            let number = match only {
+                Some(number) => number,
+                None if by_priority => count - 1 - step,
+                None => (turn % count + step) % count,
+            };
+            let later = self.add(locked, pop, self.topic.queue(number), start);
+            self.wake_at = self.wake_at.min(later.unwrap_or(Timestamp::NEVER));
         }
         let party = match self.purpose {
             Purpose::Look => Party::Readers,
@@ -147,31 +160,31 @@ impl Plan {
         let (group, topic, now) = (self.group, self.topic, self.now);
         lite::check_binding(&locked.state, group, topic)?;
         let readers = lite::readers(locked, group, topic);
-        readers.clients.get_mut(client).into_iter().for_each(|client| client.seen_at = now);
-        let Some(agenda) = readers.agenda(client) else { return Ok(Seat::at(&readers.newcomer)) };
-        let due = agenda.entries().take_while(|(at, _)| *at <= now).take(LITE_TOPICS_PER_ROUND);
-        let names: Vec<_> = due.map(|(_, name)| name.clone()).collect();
+        let Some(agenda) = readers.visit(client, now) else {
+            return Ok(Seat::at(&readers.newcomer));
+        };
+        let names: Vec<_> = agenda.due(now).take(LITE_TOPICS_PER_ROUND).collect();
 
+        let (mut visited, mut offered) = (Vec::new(), 0);
         for name in &names {
-            let (known, lite) = (self.sources.len(), locked.state.topics[&topic].lite.get(&**name));
-            let due = match lite.map(|lite| lite.queue) {
-                Some(queue) => self.add(locked, pop, queue, Start::First),
+            let known = self.sources.len();
+            let later = match locked.state.topics[&topic].lite.get(&**name) {
+                Some(lite) => self.add(locked, pop, { *lite }.queue, Start::First),
                 None => Some(Timestamp::NEVER),
             };
-            if let Some(due) = due.filter(|_| self.sources.len() == known) {
-                let agenda = lite::readers(locked, group, topic).agenda(client);
-                agenda.into_iter().for_each(|agenda| agenda.put_off(name, due));
-            }
-            let offered =
-                self.sources.iter().map(|s| s.held.len() as u64 + (s.fresh.end - s.fresh.start));
-            if offered.sum::<u64>() >= pop.max_messages as u64 {
+            let found = self.sources.get(known);
+            // One that has more to give goes to the back, or a busy one would starve the others.
+            visited.push((name, later.filter(|_| found.is_none()).unwrap_or(now)));
+            offered += found.map_or(0, |s| s.held.len() + (s.fresh.end - s.fresh.start) as usize);
+            if offered >= pop.max_messages {
                 break;
             }
         }
-        self.again |= names.len() == LITE_TOPICS_PER_ROUND && self.sources.is_empty();
-        let agenda = lite::readers(locked, group, topic).agenda(client).expect("it was just seen");
-        let later = agenda.entries().take(LITE_TOPICS_PER_ROUND + 1).find(|(at, _)| *at > now);
-        self.wake_at = later.map_or(Timestamp::NEVER, |(at, _)| *at);
+        self.again = names.len() == LITE_TOPICS_PER_ROUND && self.sources.is_empty();
+        let agenda = lite::readers(locked, group, topic).visit(client, now);
+        let agenda = agenda.expect("the client was found under this lock");
+        visited.into_iter().for_each(|(name, until)| agenda.put_off(name, until));
+        self.wake_at = agenda.next_after(now);
         Ok(Seat::at(&agenda.bell))
     }
 
@@ -184,43 +197,21 @@ impl Plan {
         queue: QueueId,
         start: Start,
     ) -> Option<Timestamp> {
-        let (group, offsets) = (self.group, locked.log.offsets(queue));
         let mut unknown = Track::default();
-        let track = match locked.state.track(group, queue) {
-            Some(track) => track,
-            None => {
-                let from_start = start == Start::First || offsets::is_young(&locked.log, queue);
-                let offset =
-                    if from_start { 0 } else { offsets.end.saturating_sub(1) }.max(offsets.start);
-                if self.purpose == Purpose::Take {
-                    // Stored before the first lease, so that a receipt always finds its track.
-                    locked.change(Change::Committed { group, queue, offset });
-                    self.unstored = Some(locked.log.mark());
-                    return None;
-                }
-                unknown.commit(offset);
-                &unknown
+        if locked.state.track(self.group, queue).is_none() {
+            unknown.commit(first_offset(&locked.log, queue, start));
+            if self.purpose == Purpose::Take {
+                self.begin_track(locked, queue, unknown.next);
             }
-        };
+        }
+        let track = locked.state.track(self.group, queue).unwrap_or(&unknown);
+        let (next, end) = (next_offset(&locked.log, queue, track), locked.log.offsets(queue).end);
+        self.remaining += end.saturating_sub(next);
 
-        let row = |(order, lease): (u64, Lease)| Row { order, at: lease.at, tag: lease.tag };
-        let mut deadlines = track.deadlines(self.now);
-        let (mut held, takes_fresh, due): (Vec<_>, _, _) = if self.ordered {
-            let blocked_until = deadlines.next_back().filter(|_| !track.is_attempt(pop.attempt_id));
-            let free = if blocked_until.is_some() { 0 } else { pop.max_messages };
-            (track.leases().take(free).map(row).collect(), track.lease_count() == 0, blocked_until)
-        } else {
-            let is_mine =
-                |row: &Row| pop.filter.may_match(row.tag) || !self.anyone_may_want(pop, row.tag);
-            let due = track.due(self.now).take(SCANNED_ROWS).map(row).filter(is_mine);
-            let most = if self.rivals.is_empty() { pop.max_messages } else { pop.max_messages * 4 };
-            (due.take(most).collect(), track.lease_count() < MAX_LEASES, deadlines.next())
-        };
-        held.sort_unstable();
-
-        let next = next_offset(&locked.log, queue, track);
-        let fresh = next..if takes_fresh { offsets.end.max(next) } else { next };
-        self.remaining += offsets.end.saturating_sub(next);
+        let due = track.deadlines(self.now).next();
+        let takes_fresh = track.lease_count() < if self.ordered { 1 } else { MAX_LEASES };
+        let held = self.deliverable(pop, track);
+        let fresh = next..if takes_fresh { end.max(next) } else { next };
         if !held.is_empty() || !fresh.is_empty() {
             self.sources.push(Source { queue, held, fresh });
         } else if takes_fresh && locked.log.next_offset(queue) > next {
@@ -228,5 +219,42 @@ impl Plan {
             return None;
         }
         Some(due.unwrap_or(Timestamp::NEVER))
+    }
+
+    /// A track is stored before its first lease, so that a receipt finds it after any crash. It
+    /// begins with a reset, which bars receipts of an earlier group or lite topic of that name.
+    fn begin_track(&self, locked: &mut Locked, queue: QueueId, offset: u64) {
+        let (group, reset) = (self.group, Reset { at: self.now, untold: false });
+        locked.change(Change::Committed { group, queue, offset });
+        locked.change(Change::Reset { group, queue, reset });
+        locked.state.topic_mut(self.topic).subscription(group).tracks_mark = locked.log.mark();
+    }
+
+    /// The leased messages that this pop could be given, by offset.
+    fn deliverable(&self, pop: &Pop, track: &Track) -> Vec<Row> {
+        let row = |(order, lease): (u64, Lease)| Row { order, at: lease.at, tag: lease.tag };
+        if self.ordered {
+            let is_blocked = track.blocks_ordered_pop(pop.attempt_id, self.now);
+            return track
+                .leases()
+                .take(if is_blocked { 0 } else { pop.max_messages })
+                .map(row)
+                .collect();
+        }
+        let is_mine =
+            |row: &Row| pop.filter.may_match(row.tag) || !self.anyone_may_want(pop, row.tag);
+        let due = track.due(self.now).take(SCANNED_ROWS).map(row).filter(is_mine);
+        let mut rows: Vec<_> = due.take(self.candidates(pop)).collect();
+        rows.sort_unstable();
+        rows
+    }
+}
+
+/// Where a group starts in a queue that it has never consumed.
+fn first_offset(log: &Log, queue: QueueId, start: Start) -> u64 {
+    let all = log.offsets(queue);
+    match start == Start::First || offsets::is_young(log, queue) {
+        true => all.start,
+        false => all.end.saturating_sub(1).max(all.start),
     }
 }

@@ -3,14 +3,16 @@
 //! A half message is in the log but in no queue. Its verdict closes it and, for a commit,
 //! publishes a copy in the same atomic append, so only the first verdict can have an effect.
 
+mod check_back;
+
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use rocketmq_common::{Message, Record, Stamp, Timestamp, name, property, sys_flag};
+use rocketmq_common::{Message, Record, Stamp, Timestamp, property, sys_flag};
 use rocketmq_store::{Key, Label};
 
 use super::publish::Target;
-use super::retention::unless_damaged;
+use super::retention::unless_moved;
 use crate::error::{Error, Result};
 use crate::ledger::transactions::Half;
 use crate::ledger::{Change, Ledger, Locked};
@@ -81,36 +83,39 @@ impl Broker {
             let mut locked = self.write()?;
             if let Some(&Half { topic, .. }) = locked.state.transactions.get(id) {
                 if end.verdict == Verdict::Commit {
-                    let properties = half.properties().without(&[property::TRANSACTIONAL]);
-                    let sys_flag = half.message().sys_flag & !sys_flag::TRANSACTION_MASK
-                        | sys_flag::TRANSACTION_COMMIT;
-                    let message =
-                        Message { properties: properties.view(), sys_flag, ..*half.message() };
                     let target = Target::new(topic, half.stamp().queue_id, self.now());
-                    self.republish(
-                        &mut locked,
-                        Target { prepared_position: id, ..target },
-                        &message,
-                    );
+                    self.commit(&mut locked, Target { prepared_position: id, ..target }, &half);
                 }
                 close(&mut locked, id, end.verdict);
                 return Ok(self.pending(locked, ()));
             }
         }
-
-        self.pending(self.lock(), ()).stored().await?;
-        let is_verdict = |bytes: &[u8]| match bytes.split_first() {
-            Some((&verdict, of)) if of == id.to_le_bytes() => ControlFlow::Break(verdict),
-            _ => ControlFlow::Continue(()),
-        };
-        let ever = Timestamp(0)..Timestamp::NEVER;
-        match self.reader().find(verdict_key(id), id, ever, is_verdict).await? {
+        match self.verdict_of(id).await? {
             Some(first) if first == end.verdict as u8 => Ok(self.pending(self.lock(), ())),
             Some(_) => {
                 Err(Error::IllegalOperation("the transaction has had the other verdict".into()))
             }
             None => Err(Error::NoSuchMessage(format!("there is no transaction at position {id}"))),
         }
+    }
+
+    fn commit(&self, locked: &mut Locked, target: Target, half: &Record) {
+        let properties = half.properties().without(&[property::TRANSACTIONAL]);
+        let sys_flag =
+            half.message().sys_flag & !sys_flag::TRANSACTION_MASK | sys_flag::TRANSACTION_COMMIT;
+        let message = Message { properties: properties.view(), sys_flag, ..*half.message() };
+        self.republish(locked, target, &message);
+    }
+
+    /// The number of a closed transaction's verdict, until that expires.
+    async fn verdict_of(&self, id: u64) -> Result<Option<u8>> {
+        self.pending(self.lock(), ()).stored().await?;
+        let is_verdict = |bytes: &[u8]| match bytes.split_first() {
+            Some((&verdict, of)) if of == id.to_le_bytes() => ControlFlow::Break(verdict),
+            _ => ControlFlow::Continue(()),
+        };
+        let ever = Timestamp(0)..Timestamp::NEVER;
+        Ok(self.reader().find(verdict_key(id), id, ever, is_verdict).await?)
     }
 
     fn check_verdict(&self, end: &EndTransaction, half: &Record) -> Result<()> {
@@ -159,84 +164,15 @@ impl Broker {
     }
 
     /// The record of a transaction, if it is open.
-    pub(super) async fn read_half(&self, id: u64) -> Result<Option<Vec<u8>>> {
+    async fn read_half(&self, id: u64) -> Result<Option<Vec<u8>>, rocketmq_store::Error> {
         loop {
             let Some(at) = self.lock().state.transactions.get(id).map(|half| half.at) else {
                 return Ok(None);
             };
-            match self.reader().record(at).await {
-                Err(rocketmq_store::Error::Expired(_)) => tokio::task::yield_now().await,
-                read => return Ok(Some(read?)),
+            if let Some(bytes) = unless_moved(self.reader().record(at).await).await? {
+                return Ok(Some(bytes));
             }
         }
-    }
-
-    /// Asks about the transaction whose turn it is, or gives up on it; says when the next is due.
-    pub(crate) async fn check_transactions(&self) -> Result<Timestamp> {
-        let due = self.lock().state.transactions.next_check().filter(|(at, _)| *at <= self.now());
-        if let Some((_, id)) = due {
-            self.room().await;
-            let read = self.read_half(id).await.map_err(|error| match error {
-                Error::Store(error) => Ok(error),
-                other => Err(other),
-            });
-            match read {
-                Ok(bytes) => {
-                    bytes.map_or(Ok(()), |bytes| self.check_back(id, &Record::parse(&bytes)?))?
-                }
-                Err(error) => {
-                    unless_damaged::<()>(Err(error?))?;
-                    self.write()?.change(Change::HalfDecided(id));
-                }
-            }
-        }
-        let transactions = &mut self.lock().state.transactions;
-        transactions.wake_at = transactions.next_check().map_or(Timestamp::NEVER, |(at, _)| at);
-        Ok(transactions.wake_at)
-    }
-
-    fn check_back(&self, id: u64, record: &Record) -> Result<()> {
-        let (mut locked, now) = (self.write()?, self.now());
-        let Some(half) = locked.state.transactions.get(id).cloned() else { return Ok(()) };
-        let (interval, max) = {
-            let settings = self.settings();
-            (settings.transaction_check_interval, settings.transaction_check_max)
-        };
-        let mut properties = record.properties().without(&[property::TRANSACTION_CHECK_TIMES]);
-        properties.push(property::TRANSACTION_CHECK_TIMES, max.min(half.checks + 1));
-
-        if half.checks >= max {
-            let discards = name::DISCARDED_TRANSACTIONS_TOPIC;
-            let target = Target::new(self.provide_topic(&mut locked, discards, 1)?, 0, now);
-            properties.push_str(property::REAL_TOPIC, record.topic());
-            let sys_flag = record.message().sys_flag & !sys_flag::TRANSACTION_MASK;
-            let message = Message {
-                topic: discards,
-                properties: properties.view(),
-                sys_flag,
-                ..*record.message()
-            };
-            self.republish(&mut locked, target, &message);
-            close(&mut locked, id, Verdict::Rollback);
-            drop(locked);
-            tracing::warn!(
-                topic = record.topic(),
-                id = record.id(),
-                "no verdict came; moved to {discards}"
-            );
-            return Ok(());
-        }
-        let check_at = now + interval.max(Duration::from_millis(1));
-        locked
-            .change(Change::Half { id, half: Half { checks: half.checks + 1, check_at, ..half } });
-        drop(locked);
-
-        let mut bytes = Vec::new();
-        Message { properties: properties.view(), ..*record.message() }
-            .encode(record.stamp(), &mut bytes);
-        let group = record.properties().get(property::PRODUCER_GROUP).unwrap_or_default();
-        self.clients().check_transaction(group, &Record::parse(&bytes)?);
-        Ok(())
     }
 }
 

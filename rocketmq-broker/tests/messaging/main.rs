@@ -1,0 +1,16 @@
+//! The messaging rules, through the typed API, on a disk in memory and a clock that tests move.
+
+mod admin;
+mod lite;
+mod lookup;
+mod order;
+mod pop;
+mod pull;
+mod receipts;
+mod retry;
+mod rig;
+mod rivals;
+mod send;
+mod timers;
+mod transactions;
+mod waiting;
