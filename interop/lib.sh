@@ -179,11 +179,11 @@ start_apache_broker() {
 }
 
 # start_apache_proxy GRPC_PORT: in cluster mode on NAMESRV_ADDR, under the name "apache-proxy".
-# Its remoting port is the next one.
+# Its remoting port is the next one. It tells brokers of its producers in time for quick check-backs.
 start_apache_proxy() {
   cat >"$WORK/conf/rmq-proxy.json" <<JSON
 {"rocketMQClusterName": "DefaultCluster", "localServeAddr": "127.0.0.1", "remotingAccessAddr": "127.0.0.1",
- "grpcServerPort": $1, "remotingListenPort": $(($1 + 1))}
+ "grpcServerPort": $1, "remotingListenPort": $(($1 + 1)), "transactionHeartbeatPeriodSecond": 1}
 JSON
   start_apache apache-proxy 'startup successfully' proxy.ProxyStartup \
     -pm cluster -pc "$WORK/conf/rmq-proxy.json" -n "$NAMESRV_ADDR"

@@ -46,7 +46,7 @@ final class FirstTry {
             wake(f, f.simple(f.group, f.topic, FilterExpression.SUB_ALL, LONG_WAIT), 12, "a later message")));
 
         if (!Admin.ON_APACHE) {
-            suite.test("a new group consumes a message group in order", withNothing(f -> {
+            suite.oursAlone("a new group consumes a message group in order", withNothing(f -> {
                 for (String number : numbers(30)) {
                     f.send(f.message(number).setMessageGroup("order-1"));
                 }

@@ -83,7 +83,7 @@ final class Kinds {
             expectNothing(consumer);
         }));
 
-        suite.oursAlone("an undecided message is checked with its producer", onTopic("TRANSACTION", f -> {
+        suite.test("an undecided message is checked with its producer", onTopic("TRANSACTION", f -> {
             SimpleConsumer consumer = f.simple();
             Producer producer = transactional(f, message ->
                 text(message).equals("wanted") ? TransactionResolution.COMMIT : TransactionResolution.ROLLBACK);
