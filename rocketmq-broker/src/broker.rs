@@ -30,7 +30,8 @@ pub(crate) struct Shared {
     pub clock: Clock,
     pub clients: Clients,
     pub unique_ids: UniqueIds,
-    pub opened_at: Timestamp,
+    /// When this broker began to take writes.
+    pub opened_at: parking_lot::Mutex<Timestamp>,
     pub topic_version: watch::Sender<u64>,
     /// The topics that the latest versions stored, one each, since any other kind of change.
     pub recent_topics: parking_lot::Mutex<VecDeque<Arc<TopicConfig>>>,
@@ -55,10 +56,34 @@ impl Broker {
     pub async fn open(settings: Settings, disk: Arc<dyn Disk>, clock: Clock) -> Result<Self> {
         check_settings(&settings)?;
         let store = Store::open(disk, settings.store.clone(), clock.clone()).await?;
-        let broker = Self(Arc::new(Shared {
+        let broker = Self::on(store, settings, clock);
+        broker.provide_built_in_topics()?.stored().await?;
+        Ok(broker)
+    }
+
+    /// Opens a broker that takes no writes until it is told to [lead](Self::lead).
+    pub(crate) async fn open_replica(
+        settings: Settings,
+        disk: Arc<dyn Disk>,
+        clock: Clock,
+    ) -> Result<Self> {
+        check_settings(&settings)?;
+        let store = Store::open_replica(disk, settings.store.clone(), clock.clone()).await?;
+        Ok(Self::on(store, settings, clock))
+    }
+
+    pub(crate) async fn lead(&self, epoch: u64) -> Result<()> {
+        self.store().lead(epoch).await?;
+        *self.0.opened_at.lock() = self.now();
+        self.announce_topics(None);
+        self.provide_built_in_topics().map(drop)
+    }
+
+    fn on(store: Store<Ledger>, settings: Settings, clock: Clock) -> Self {
+        Self(Arc::new(Shared {
             store,
             settings: settings.into(),
-            opened_at: clock.now(),
+            opened_at: clock.now().into(),
             clock,
             clients: Clients::default(),
             unique_ids: UniqueIds::default(),
@@ -68,9 +93,7 @@ impl Broker {
             retention_turn: Mutex::default(),
             timer_alarm: Notify::new(),
             check_alarm: Notify::new(),
-        }));
-        broker.provide_built_in_topics()?.stored().await?;
-        Ok(broker)
+        }))
     }
 
     /// Does the work that no request asks for. It returns when the broker is closed, or with an
@@ -105,6 +128,9 @@ impl Broker {
             let next = match work().await {
                 Ok(next) => next,
                 Err(Error::Store(closed @ rocketmq_store::Error::Closed)) => return closed,
+                Err(Error::Store(rocketmq_store::Error::ReadOnly(_))) => {
+                    self.now() + RETRY_PAUSE / 10
+                }
                 Err(error) => {
                     tracing::error!(%error, "{task} failed, and will be tried again");
                     self.now() + RETRY_PAUSE
@@ -137,7 +163,14 @@ impl Broker {
 
     /// Refuses further writes, stores those made, ends waiting polls and releases the directory.
     pub async fn close(&self) -> Result<()> {
-        let closed = self.0.store.close().await;
+        self.ending_polls(self.store().close().await)
+    }
+
+    pub(crate) async fn close_keeping_disk(&self) -> Result<()> {
+        self.ending_polls(self.store().close_keeping_disk().await)
+    }
+
+    fn ending_polls(&self, closed: Result<(), rocketmq_store::Error>) -> Result<()> {
         self.lock().state.topics.values_mut().for_each(|topic| topic.wake_all());
         Ok(closed?)
     }
@@ -186,6 +219,14 @@ impl Broker {
 
     pub(crate) fn now(&self) -> Timestamp {
         self.0.clock.now()
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn store(&self) -> &Store<Ledger> {
+        &self.0.store
     }
 
     pub(crate) fn reader(&self) -> &Reader {

@@ -40,6 +40,7 @@ mod ledger;
 mod messaging;
 mod pending;
 pub mod registration;
+pub mod replication;
 mod settings;
 
 pub use bootstrap::*;

@@ -1,6 +1,7 @@
 //! The `rocketmq` command. Each subcommand is a module with its `Args` and a `run` function.
 
 mod bench;
+mod controllers;
 mod namesrv;
 mod serve;
 
@@ -23,6 +24,8 @@ enum Command {
     Serve(serve::Args),
     /// Run a name server alone, for a cluster of several brokers
     Namesrv(namesrv::Args),
+    /// Show the failover controllers, or change who they are
+    Controllers(controllers::Args),
     /// Put a load on any RocketMQ server, and measure it
     Bench(bench::Args),
 }
@@ -35,6 +38,7 @@ async fn run(command: Command) -> Result<(), BoxError> {
     match command {
         Command::Serve(args) => serve::run(args).await,
         Command::Bench(args) => bench::run(args).await,
+        Command::Controllers(args) => controllers::run(args).await,
         Command::Namesrv(args) => namesrv::run(args).await,
     }
 }

@@ -39,6 +39,21 @@ config_sections! {
         /// Drop the topics that a registration of Apache's broker leaves out. That broker needs
         /// `enableSingleTopicRegister`.
         "namesrv.deleteTopicWithBrokerRegistration" => registrations_are_complete: bool = "false",
+        /// Whether this name server is also a failover controller.
+        "namesrv.enableControllerInNamesrv" => controller: bool = "false",
+        /// The name that the controllers share.
+        "controller.controllerDLegerGroup" => controller_group: String = "controllers",
+        /// The controllers at their very first start, as `n0-host:9878;n1-host:9878`. This one
+        /// listens on the port given for it.
+        "controller.controllerDLegerPeers" => controller_peers: Option<String> = "",
+        /// Which of those this one is.
+        "controller.controllerDLegerSelfId" => controller_id: Option<String> = "",
+        /// The directory of its state. Unset, it is `rocketmq-data/controller`.
+        "controller.controllerStorePath" => controller_store: Option<PathBuf> = "",
+        /// Wait to be added to running controllers, and never found a group of them.
+        "controller.controllerJoin" => controller_joins: bool = "false",
+        /// When no in-sync broker is alive, elect another and lose the messages that it lacks.
+        "controller.enableElectUncleanMaster" => unclean_elections: bool = "false",
         /// What is logged.
         "logging.filter" | "logFilter" => log_filter: LogFilter = "info",
     }
@@ -51,9 +66,9 @@ impl NamesrvConfig {
         foreign: &[
             Foreign {
                 treatment: Treatment::Refused,
-                reason: "this version has no failover controller",
-                names: "enableControllerInNamesrv=false notifyMinBrokerIdChanged=false controller* \
-                        jRaft* enableElectUncleanMaster=false",
+                reason: "the controller is set up by the `controllerDLeger` keys, and tells brokers itself",
+                names: "controllerType=DLedger jRaft* notifyMinBrokerIdChanged=false \
+                        notifyBrokerRoleChanged=true",
             },
             Foreign {
                 treatment: Treatment::Refused,
@@ -72,7 +87,7 @@ impl NamesrvConfig {
                 names: "*PoolNums *QueueCapacity *Threads *SemaphoreValue *WaterMark *BufSize \
                         *ByteBufAllocatorEnable serverSocketBacklog serverNettyWorkerGroupEnable \
                         useEpollNativeSelector enableShutdownGracefully shutdownWaitTimeSeconds \
-                        client* connectTimeoutMillis rocketmqHome configStorePath productEnvName",
+                        client* connectTimeoutMillis mappedFileSize rocketmqHome configStorePath productEnvName",
             },
         ],
     };

@@ -22,12 +22,17 @@ pub enum StartError {
     /// Its file of keys is unreadable.
     #[error(transparent)]
     Kv(#[from] KvError),
+    /// Its controller's settings do not fit together.
+    #[error("cannot start the controller: {0}")]
+    Controller(String),
 }
 
 /// A running name server. Dropping it stops it without waiting.
 pub struct NameServer {
     address: SocketAddr,
     server: Server,
+    #[cfg(feature = "controller")]
+    controller: Option<crate::controller::Hosted>,
     tasks: TaskGuard,
 }
 
@@ -38,6 +43,15 @@ impl NameServer {
         let kv = KvStore::open(config.kv_path.clone())?;
         let (listener, address) = listen("name server", SocketAddr::new(config.bind, config.port))?;
         let options = Options { idle_timeout: config.idle_seconds.seconds(), ..Options::default() };
+        #[cfg(feature = "controller")]
+        let controller = config
+            .controller
+            .then(|| crate::controller::Hosted::start(&config, &context))
+            .transpose()?;
+        #[cfg(not(feature = "controller"))]
+        if config.controller {
+            return Err(StartError::Controller("this build lacks the feature `controller`".into()));
+        }
         let scan_interval = config.scan_millis.millis();
         let config = NamesrvConfig { port: address.port(), ..config }.into();
         let state =
@@ -57,7 +71,13 @@ impl NameServer {
                 state.routes.write().expire(Instant::now());
             }
         });
-        Ok(Self { address, server, tasks: context.guard() })
+        Ok(Self {
+            address,
+            server,
+            #[cfg(feature = "controller")]
+            controller,
+            tasks: context.guard(),
+        })
     }
 
     /// The address that it listens on.
@@ -76,5 +96,13 @@ impl Service for NameServer {
     async fn stop(self, report: &mut ShutdownReport) {
         let name = self.tasks.name().to_owned();
         report.finish(&name, self.shutdown()).await;
+    }
+
+    #[cfg(feature = "controller")]
+    async fn failed(&self) -> rocketmq_runtime::BoxError {
+        match &self.controller {
+            Some(controller) => controller.failed().await,
+            None => std::future::pending().await,
+        }
     }
 }

@@ -114,6 +114,7 @@ impl Standalone {
         ports: Ports,
         context: &ServiceContext,
     ) -> Result<Self, StandaloneError> {
+        broker.config().check_role_is_fixed()?;
         // The store comes first: its lock also covers the name servers' files.
         let mut broker = broker.initialize().await?;
         let mut name_servers = Vec::new();

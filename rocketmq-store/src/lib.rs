@@ -66,6 +66,6 @@ pub use log::Log;
 pub use options::{Flush, Options};
 pub use progress::Progress;
 pub use reader::{Fetched, Reader};
-pub use replica::{Copier, History, Piece};
+pub use replica::{Copier, History, Piece, identity};
 pub use store::{Locked, State, Store};
 pub use timers::Timer;

@@ -9,14 +9,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use rocketmq_common::Clock;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint;
 use crate::disk::{Access, Disk, FileName, Folder};
 use crate::error::{Error, Result};
-use crate::files::Files;
+use crate::files::{Files, Wait};
 use crate::format::entry::Entry;
 use crate::format::segment::{self, Header, Scan, Term};
 use crate::format::{Salt, frame};
@@ -42,6 +42,16 @@ impl History {
     /// The highest epoch in which the log was written.
     pub fn epoch(&self) -> u64 {
         self.terms.last().map_or(0, |(header, _)| header.term.epoch)
+    }
+
+    /// The positions that were written in each epoch.
+    pub fn epochs(&self) -> Vec<(u64, std::ops::Range<u64>)> {
+        let mut start = 0;
+        let epochs =
+            self.terms.chunk_by(|a, b| a.0.term.epoch == b.0.term.epoch).flat_map(<[_]>::last);
+        epochs
+            .map(|(last, end)| (last.term.epoch, std::mem::replace(&mut start, *end)..*end))
+            .collect()
     }
 
     /// The position at which the log ends.
@@ -123,6 +133,11 @@ impl<S: State> Store<S> {
     /// Refuses appends for this reason, or takes them again.
     pub fn pause(&self, reason: Option<&'static str>) {
         self.lock().log.pause = reason;
+    }
+
+    /// Refuses appends for good, but goes on storing and sending those that were made.
+    pub fn retire(&self) {
+        self.lock().log.refusal.get_or_insert(Error::ReadOnly("it is handing over"));
     }
 
     /// How far the log is stored on this node, confirmed or not.
@@ -334,4 +349,27 @@ impl<S: State> Copier<'_, S> {
         }
         Ok(taken)
     }
+}
+
+/// A random number that is kept beside the log, and so is lost with it. With `renew`, or if there
+/// is no sound one, a new one is made.
+pub async fn identity(disk: Arc<dyn Disk>, renew: bool) -> Result<u64> {
+    let files = Files::new(disk.clone());
+    let provide = move || {
+        let mut bytes = [0; 12];
+        match files.open(FileName::Identity, Access::Buffered) {
+            Err(error) if error.is(std::io::ErrorKind::NotFound) => {}
+            file => file?.read(&mut bytes, 0, Wait::AsNeeded)?,
+        }
+        if renew || !Salt(0).verifies(0, &bytes) {
+            fastrand::fill(&mut bytes);
+            Salt(0).sign(0, &mut bytes);
+            files.replace(FileName::Identity, |draft| {
+                draft.write(&bytes, 0).and_then(|()| draft.sync())
+            })?;
+        }
+        files.sync_folder(Folder::Log)?;
+        Ok((&bytes[4..]).get_u64_le())
+    };
+    Files::new(disk).spawn(provide).await
 }

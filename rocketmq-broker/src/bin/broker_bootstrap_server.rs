@@ -134,6 +134,8 @@ fn resolve_config(
         config.store.root = Some(home.join(DEFAULT_DATA_DIRECTORY));
     }
 
+    config.store.ha_port = config.store.ha_port.or(Some(config.default_ha_port()));
+
     let config = config.validate()?;
     if let Some(listener) =
         config.listeners().iter().find(|listener| listener.namesrv_port.is_some())

@@ -30,6 +30,7 @@
 mod error;
 mod facade;
 mod listener;
+mod replicated;
 mod running;
 
 use std::net::SocketAddr;
@@ -39,6 +40,7 @@ pub use error::{BrokerStartupError, StartupStep};
 pub use facade::ProxyBrokerFacade;
 pub use listener::ListenerAddresses;
 use rocketmq_common::Clock;
+use rocketmq_remoting::Tcp;
 use rocketmq_runtime::{
     BoxError, ChildServiceContext, LifecycleError, ServiceLifecycle, ShutdownReport, TaskGuard,
     TelemetryRuntimeGuard,
@@ -46,6 +48,7 @@ use rocketmq_runtime::{
 pub use running::{BrokerReadiness, Running};
 
 use crate::config::ValidatedBrokerConfig;
+use crate::replication::Node;
 use crate::{Broker, Disk, LocalDisk};
 
 /// Gathers what a broker is made from.
@@ -116,6 +119,7 @@ pub struct Configured {
 #[derive(Debug)]
 pub struct Initialized {
     broker: Broker,
+    node: Option<Node>,
 }
 
 impl<S> BrokerBootstrap<S> {
@@ -131,16 +135,23 @@ impl BrokerBootstrap<Configured> {
         let Self { host, state: Configured { clock, disk } } = self;
         let config = host.config.clone();
         let open = async move {
-            let settings = config.settings();
+            let (settings, replication) = (config.settings(), config.replication().cloned());
             let local = move || LocalDisk::open_with_log(config.store_root(), config.commit_log());
             let disk = match disk {
                 Some(disk) => disk,
                 None => Arc::new(tokio::task::spawn_blocking(local).await??),
             };
-            Ok::<_, BoxError>(Broker::open(settings, disk, clock).await?)
+            let Some(replication) = replication.map(|ha| ha.node) else {
+                return Ok(Initialized {
+                    broker: Broker::open(settings, disk, clock).await?,
+                    node: None,
+                });
+            };
+            let node = Node::open(replication, settings, disk, clock, Arc::new(Tcp), None).await?;
+            Ok::<_, BoxError>(Initialized { broker: node.broker(), node: Some(node) })
         };
         match host.run(open).await {
-            Ok(broker) => Ok(BrokerBootstrap { host, state: Initialized { broker } }),
+            Ok(state) => Ok(BrokerBootstrap { host, state }),
             Err(cause) => {
                 Err(BrokerStartupError::new(StartupStep::Storage, cause, ShutdownReport::default()))
             }
@@ -178,7 +189,7 @@ impl BrokerBootstrap<Initialized> {
     /// Closes the store without having served.
     pub async fn shutdown(self) -> ShutdownReport {
         let mut report = ShutdownReport::default();
-        self.host.close(&self.state.broker, &mut report).await;
+        self.host.close(&self.state.broker, self.state.node.as_ref(), &mut report).await;
         report
     }
 }
@@ -193,9 +204,15 @@ impl Host {
     }
 
     /// The last steps of any shutdown. The store goes last, since the rest writes to it.
-    async fn close(&self, broker: &Broker, report: &mut ShutdownReport) {
+    async fn close(&self, broker: &Broker, node: Option<&Node>, report: &mut ShutdownReport) {
         let name = self.tasks.name();
         report.finish(&format!("{name}/tasks"), self.tasks.stop()).await;
-        report.stop(&format!("{name}/store"), broker.close()).await;
+        let close = async {
+            match node {
+                Some(node) => node.close().await,
+                None => broker.close().await,
+            }
+        };
+        report.stop(&format!("{name}/store"), close).await;
     }
 }

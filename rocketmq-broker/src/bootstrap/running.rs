@@ -4,18 +4,21 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use futures_util::future::{join_all, try_join_all};
-use rocketmq_remoting::{Options, Server};
+use rocketmq_remoting::{Options, Pool, Server};
 use rocketmq_runtime::{BoxError, ChildServiceContext, ReadinessCheck, Service, ShutdownReport};
+use tokio::sync::watch;
 
 use super::listener::OpenListener;
+use super::replicated::Replicated;
 use super::{
     BrokerBootstrap, BrokerStartupError, Host, Initialized, ListenerAddresses, ProxyBrokerFacade,
     StartupStep,
 };
 use crate::Broker;
 use crate::config::{LiveConfig, follow_log_filter};
-use crate::front::Front;
+use crate::front::{Front, NodeFront};
 use crate::registration::Announcer;
+use crate::replication::{Duty, Node, Role};
 
 /// The stage at which the broker serves.
 pub struct Running {
@@ -25,22 +28,24 @@ pub struct Running {
     addresses: Vec<ListenerAddresses>,
     store_host: SocketAddr,
     servers: Vec<Server>,
+    duty: watch::Receiver<Duty>,
+    replicated: Option<Replicated>,
 }
 
 /// Whether a broker should be sent traffic. Its ports are open and its requests routed for as long
 /// as it is [`Running`], so only what can lapse is here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BrokerReadiness {
-    /// The store takes writes.
+    /// The store is sound, and the broker has a role.
     pub storage: bool,
     /// Each listener is known to one of its name servers, if it has any.
     pub registration: bool,
 }
 
 impl BrokerReadiness {
-    fn of(broker: &Broker, announcer: &Announcer) -> Self {
+    fn of(duty: &Duty, announcer: &Announcer) -> Self {
         Self {
-            storage: broker.progress().ended().is_none(),
+            storage: duty.broker.progress().ended().is_none() && duty.role != Role::Changing,
             registration: announcer.is_registered(),
         }
     }
@@ -57,8 +62,7 @@ impl BrokerBootstrap<Initialized> {
     pub async fn start(self) -> Result<BrokerBootstrap<Running>, BrokerStartupError> {
         let listeners = self.host.config.listeners().to_vec();
         let open = async move { Ok(try_join_all(listeners.iter().map(OpenListener::open)).await?) };
-        let served =
-            self.host.run(open).await.and_then(|open| self.host.serve(self.broker(), open));
+        let served = self.host.run(open).await.and_then(|open| self.host.serve(&self.state, open));
         let running = match served {
             Ok(state) => BrokerBootstrap { host: self.host, state },
             Err(cause) => {
@@ -81,7 +85,11 @@ impl BrokerBootstrap<Initialized> {
 }
 
 impl Host {
-    fn serve(&self, broker: &Broker, listeners: Vec<OpenListener>) -> Result<Running, BoxError> {
+    fn serve(
+        &self,
+        Initialized { broker, node }: &Initialized,
+        listeners: Vec<OpenListener>,
+    ) -> Result<Running, BoxError> {
         let _runtime = self.tasks.runtime().enter();
         let mut config = self.config.sections().clone();
         let addresses: Vec<_> =
@@ -90,15 +98,51 @@ impl Host {
 
         let registration = self.tasks.child("registration");
         let bound = self.config.listeners().iter().zip(addresses.iter().map(|open| open.address));
-        let announcer = Announcer::start(broker, &config.broker, bound, &registration);
+        let replicated =
+            node.as_ref().map(|node| Replicated::start(self, node, &addresses[0])).transpose()?;
+        let alone = || {
+            watch::channel(Duty {
+                broker: broker.clone(),
+                role: Role::Master,
+                listing: Some((0, 0)),
+            })
+            .1
+        };
+        let duty = node.as_ref().map_or_else(alone, Node::duty);
+        let (ha_port, seeker) =
+            replicated.as_ref().map(|ha| (ha.address.port(), ha.seeker())).unzip();
+        let announcer = Announcer::start(
+            duty.clone(),
+            ha_port,
+            seeker.flatten(),
+            &config.broker,
+            bound,
+            &registration,
+        );
 
         let options =
             Options { idle_timeout: config.broker.idle_seconds.seconds(), ..Options::default() };
-        let front =
-            Front::new(broker.clone(), announcer.clone(), LiveConfig::new(broker.clone(), config));
-        let server = |store_host| {
-            let front = front.clone();
-            Server::new(options, move |connection| front.handler(connection, store_host))
+        let make_front = {
+            let announcer = announcer.clone();
+            move |broker: Broker| {
+                Front::new(
+                    broker.clone(),
+                    announcer.clone(),
+                    LiveConfig::new(broker, config.clone()),
+                )
+            }
+        };
+        let front = make_front(broker.clone());
+        let node_front = node
+            .clone()
+            .map(|node| NodeFront::new(node, front.clone(), Pool::default(), make_front));
+        let server = |store_host| match (front.clone(), node_front.clone()) {
+            (_, Some(front)) => {
+                Server::new(options, move |connection| front.handler(connection, store_host))
+            }
+            (front, None) => {
+                Server::new(options, move |connection| front.handler(connection, store_host))
+            }
         };
         let (mut servers, store_host) = (Vec::new(), listeners[0].store_host);
         for OpenListener { sockets, store_host, .. } in listeners {
@@ -107,10 +151,23 @@ impl Host {
             servers.push(server);
         }
 
-        self.start_background_work(broker.clone(), front.clone());
+        match node_front {
+            Some(front) => self.tasks.spawn_until_stopped(async move { front.run().await }),
+            None => self.start_background_work(broker.clone(), front.clone()),
+        }
+        self.follow_log_filter();
         let facade =
             ProxyBrokerFacade { broker: broker.clone(), front, connector: servers[0].in_process() };
-        Ok(Running { facade, announcer, registration, addresses, store_host, servers })
+        Ok(Running {
+            facade,
+            announcer,
+            registration,
+            addresses,
+            store_host,
+            servers,
+            duty,
+            replicated,
+        })
     }
 
     fn start_background_work(&self, broker: Broker, front: Front) {
@@ -120,6 +177,9 @@ impl Host {
                 tracing::error!("the store takes no more writes: {error}");
             }
         });
+    }
+
+    fn follow_log_filter(&self) {
         let config = self.config.sections();
         if let Some((path, format)) = config.file().filter(|_| config.logging.reload) {
             let (file, filter) = ((path.to_owned(), format), config.logging.filter.clone());
@@ -129,7 +189,8 @@ impl Host {
 }
 
 impl BrokerBootstrap<Running> {
-    /// The broker's typed API.
+    /// The broker's typed API. In a role that [can change](super::ValidatedBrokerConfig::check_role_is_fixed)
+    /// this is only the first of several: ask the [node](Self::node) for the current one.
     pub fn broker(&self) -> &Broker {
         self.state.facade.broker()
     }
@@ -137,6 +198,11 @@ impl BrokerBootstrap<Running> {
     /// The broker, for a proxy or a client in this process.
     pub fn facade(&self) -> &ProxyBrokerFacade {
         &self.state.facade
+    }
+
+    /// The broker as one of a replica group, and the address of its HA port, if it has one.
+    pub fn node(&self) -> Option<(&Node, SocketAddr)> {
+        self.state.replicated.as_ref().map(|replicated| (&replicated.node, replicated.address))
     }
 
     /// The address of the main listener.
@@ -156,7 +222,7 @@ impl BrokerBootstrap<Running> {
 
     /// Whether the broker should be sent traffic now.
     pub fn readiness(&self) -> BrokerReadiness {
-        BrokerReadiness::of(self.broker(), &self.state.announcer)
+        BrokerReadiness::of(&self.state.duty.borrow(), &self.state.announcer)
     }
 
     /// Leaves the routes, answers or refuses every request in flight, and closes the store, all
@@ -170,21 +236,29 @@ impl BrokerBootstrap<Running> {
 
 impl Service for BrokerBootstrap<Running> {
     async fn stop(self, report: &mut ShutdownReport) {
-        let Running { facade, registration, servers, .. } = self.state;
+        let Running { facade, registration, servers, replicated, .. } = self.state;
+        if let Some(replicated) = &replicated {
+            report
+                .finish(&format!("{}/handover", self.host.tasks.name()), replicated.node.leave())
+                .await;
+        }
         // First out of the routes, so that a client that is turned away is not sent back here.
         report.stop_tasks(&registration).await;
         let drained = async { drop(join_all(servers.iter().map(Server::shutdown)).await) };
         report.finish(&format!("{}/remoting", self.host.tasks.name()), drained).await;
-        self.host.close(facade.broker(), report).await;
+        self.host.close(facade.broker(), replicated.as_ref().map(|ha| &ha.node), report).await;
     }
 
     async fn failed(&self) -> BoxError {
-        self.broker().progress().end().await.into()
+        match &self.state.replicated {
+            Some(replicated) => replicated.failed().await,
+            None => self.broker().progress().end().await.into(),
+        }
     }
 
     fn readiness_check(&self) -> ReadinessCheck {
-        let (broker, announcer) = (self.broker().clone(), self.state.announcer.clone());
-        Box::new(move || BrokerReadiness::of(&broker, &announcer).is_ready())
+        let (duty, announcer) = (self.state.duty.clone(), self.state.announcer.clone());
+        Box::new(move || BrokerReadiness::of(&duty.borrow(), &announcer).is_ready())
     }
 }
 

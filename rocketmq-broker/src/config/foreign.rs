@@ -26,13 +26,25 @@ pub(super) const KEYS: &[Foreign] = &[
     },
     Foreign {
         treatment: Refused,
-        reason: "this version has no replication or failover",
-        names: "enableControllerMode=false controllerAddr fetchControllerAddrByDnsLookup=false
-                duplicationEnable=false haMasterAddress totalReplicas=1 inSyncReplicas=1
-                minInSyncReplicas=1 allAckInSyncStateSet=false enableAutoInSyncReplicas=false
+        reason: "replicas copy the whole log and only the controller promotes one",
+        names: "fetchControllerAddrByDnsLookup=false duplicationEnable=false
                 enableSlaveActingMaster=false enableRemoteEscape=false asyncLearner=false
-                syncFromLastFile=false lockInStrictMode=false storePathEpochFile
-                storePathBrokerIdentity",
+                syncFromLastFile=false lockInStrictMode=false",
+    },
+    Foreign {
+        treatment: Unsupported,
+        reason: "consumers are sent to a replica only while there is no master",
+        names: "slaveReadEnable=false",
+    },
+    Foreign {
+        treatment: Unsupported,
+        reason: "replicas are not throttled",
+        names: "haFlowControlEnable=false",
+    },
+    Foreign {
+        treatment: NotApplicable,
+        reason: "Epochs and the broker's identity are kept with the log, and replicas are counted",
+        names: "storePathEpochFile storePathBrokerIdentity totalReplicas",
     },
     Foreign {
         treatment: Refused,
@@ -154,15 +166,13 @@ pub(super) const KEYS: &[Foreign] = &[
     },
     Foreign {
         treatment: NotApplicable,
-        reason: "They tune replicas, exporters or access checks that are switched off",
+        reason: "They tune Apache's replication, or exporters or access checks that are switched off",
         names: "haSendHeartbeatInterval haHousekeepingInterval haTransferBatchSize
-                haMaxGapNotInSync haFlowControlEnable haMaxTimeSlaveNotCatchup
-                haSlaveFallbehindMax slaveReadEnable slaveTimeout brokerIP2 brokerIp2
+                haMaxGapNotInSync haSlaveFallbehindMax slaveTimeout
                 offsetCheckInSlave maxHaTransferByteInSecond maxSlaveResendLength
                 maxChecksumRange syncBrokerMemberGroupPeriod syncBrokerMetadataPeriod
                 syncControllerMetadataPeriod syncMasterFlushOffsetWhenStartup
-                checkSyncStateSetPeriod controllerHeart* brokerElectionPriority
-                brokerHeartbeatInterval brokerNotActiveTimeoutMillis
+                checkSyncStateSetPeriod   brokerNotActiveTimeoutMillis
                 sendHeartbeatTimeoutMillis skipPreOnline *UpdateVersionStep metric* *Metrics
                 *MetricsEnable userCache* aclCache* statefulAuth* configName clusterName",
     },

@@ -20,6 +20,7 @@ mod address;
 mod foreign;
 mod live;
 mod reference;
+mod replication;
 mod sections;
 mod validated;
 mod values;
@@ -30,7 +31,8 @@ use std::path::{Path, PathBuf};
 pub use address::{AddressError, Advertised, NameServers};
 pub use live::LiveConfig;
 pub(crate) use live::follow_log_filter;
-use rocketmq_runtime::config::{Assignment, ConversionWarning, Loaded, Schema};
+pub use replication::ValidatedReplication;
+use rocketmq_runtime::config::{Assignment, Loaded, Schema};
 pub use rocketmq_runtime::config::{Bounded, ConfigError, ConversionReport, Format, Source};
 pub use sections::{BrokerSection, ListenerSection, LoggingSection, StoreSection};
 pub use validated::{Listener, MAIN_LISTENER, ValidatedBrokerConfig};
@@ -92,12 +94,7 @@ impl BrokerConfig {
         {
             config.logging.filter = filter;
         }
-        for key in ["haListenAddress", "haListenPort"] {
-            if lines.contains_key(&format!("store.{key}")) {
-                let action = "this version has no replication, and opens no port for it";
-                report.warnings.push(ConversionWarning { key: key.into(), action });
-            }
-        }
+
         config.origin = Origin { file: Some((source.path, source.format)), lines, report };
         Ok(config)
     }

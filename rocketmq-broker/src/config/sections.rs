@@ -23,7 +23,7 @@ config_sections! {
         /// The broker's name, which no other broker may share. Unset, `rocketmq-broker-rust` takes
         /// the host's name.
         "broker.brokerIdentity.brokerName" => name: Name = "broker-a",
-        /// 0, the id of a master.
+        /// 0 for a master, and 1 or more for a replica. In controller mode the controller decides.
         "broker.brokerIdentity.brokerId" => id: i64 = "0",
 
         /// The name servers to register with.
@@ -44,6 +44,23 @@ config_sections! {
         "broker.registerBrokerTimeoutMills" => register_timeout: Millis = "10000",
         /// Log files go in its `logs` directory. Unset, it is the store's root.
         "broker.storePathRootDir" => root: Option<PathBuf> = "",
+
+        /// Whether the controller decides which broker of this name is the master.
+        "broker.enableControllerMode" => controlled: bool = "false",
+        /// The controllers.
+        "broker.controllerAddr" => controllers: NameServers = "",
+        /// Milliseconds between signs of life to the controller.
+        "broker.brokerHeartbeatInterval" => heartbeat_interval: Bounded<10, 10_000> = "500",
+        /// Milliseconds of silence after which the controller takes this broker for dead.
+        "broker.controllerHeartBeatTimeoutMills" | "controllerHeartbeatTimeoutMills"
+            => heartbeat_timeout: Bounded<100, 86_400_000> = "2000",
+        /// Among equal logs, the broker with the lowest is elected.
+        "broker.brokerElectionPriority" => election_priority: Bounded<0, 2_147_483_647> = "2147483647",
+        /// Milliseconds for which a master that has handed over passes requests on. Clients ask for
+        /// routes every 30 seconds.
+        "broker.handoverForwardMillis" => forwarding: Bounded<0, 600_000> = "35000",
+        /// The host at which replicas reach this broker. Unset, it is the one that clients are given.
+        "broker.brokerIp2" | "brokerIP2" => ha_advertise: Option<Advertised> = "",
 
         /// 6 serves producers and consumers, 4 consumers only, 2 producers only.
         "broker.brokerPermission" => permission: Bounded<0, 7> = "6",
@@ -107,10 +124,25 @@ config_sections! {
         "store.timerMaxDelaySec" => max_delay_seconds: Bounded<1, 34_560_000> = "34560000",
         /// The most lite topics.
         "store.maxLmqConsumeQueueNum" => max_lite_topics: Count = "2000000",
-        /// Kept for replication. Nothing listens on it, and a warning says so.
+        /// The address on which replicas are served. Unset, it is the one for clients.
         "store.haListenAddress" => ha_address: Option<IpAddr> = "",
-        /// Kept for replication. It must differ from the other ports.
+        /// The port for replicas. Unset, it is one above `listenPort`; but an `ASYNC_MASTER` has it
+        /// only in `rocketmq-broker-rust`.
         "store.haListenPort" => ha_port: Option<u16> = "",
+        /// The HA address of a replica's master. Unset, the name server is asked.
+        "store.haMasterAddress" => ha_master: Option<Advertised> = "",
+        /// Milliseconds for which a replica may be silent or behind before writes go on without it.
+        "store.haMaxTimeSlaveNotCatchup" => replica_patience: Bounded<600, 600_000> = "2000",
+        /// The fewest brokers, the master included, that store a write. For a `SYNC_MASTER`, and
+        /// in a controlled group of three or more, it is never below 2.
+        "store.inSyncReplicas" => in_sync_replicas: Bounded<1, 64> = "1",
+        /// The same, and all that a `SYNC_MASTER` insists on under `enableAutoInSyncReplicas`.
+        "store.minInSyncReplicas" => min_in_sync_replicas: Bounded<1, 64> = "1",
+        /// Whether a `SYNC_MASTER` goes on with as few as `minInSyncReplicas`.
+        "store.enableAutoInSyncReplicas" => degrades: bool = "false",
+        /// In controller mode, whether a write waits for the sync-state set. If it does not, a
+        /// failover loses acknowledged messages.
+        "store.allAckInSyncStateSet" => all_ack: bool = "true",
     }
 
     /// The `[logging]` section.

@@ -12,6 +12,7 @@ use rocketmq_runtime::{BoxError, DEFAULT_DATA_DIRECTORY, TelemetryRuntimeGuard};
 use super::{
     Advertised, BrokerConfig, ConfigError, FlushDiskType, LISTENER_PREFIX, ListenerSection, Name,
 };
+use crate::replication::Mode;
 use crate::settings::{Flush, Settings, StoreOptions};
 
 /// The name of the listener that `listenPort` and `brokerIp1` describe.
@@ -64,6 +65,7 @@ impl Listener {
 pub struct ValidatedBrokerConfig {
     config: BrokerConfig,
     listeners: Vec<Listener>,
+    replication: Option<super::ValidatedReplication>,
     store_root: PathBuf,
     commit_log: PathBuf,
     log_directory: PathBuf,
@@ -78,12 +80,9 @@ impl Default for ValidatedBrokerConfig {
 impl BrokerConfig {
     /// Checks the settings against each other. It opens no file and no port.
     pub fn validate(mut self) -> Result<ValidatedBrokerConfig, ConfigError> {
-        if self.broker.id != 0 {
-            let problem = "a master's id is 0, and this version has no replicas";
-            return Err(self.error("broker.brokerIdentity.brokerId", problem));
-        }
         let listeners = self.resolve_listeners()?;
-        self.check_ports(&listeners)?;
+        let replication = self.resolve_replication(&listeners[0])?;
+        self.check_ports(&listeners, replication.as_ref().map(|ha| ha.bind))?;
         self.check_name_servers(&listeners)?;
 
         let fallback = self.broker.root.clone().unwrap_or_else(|| DEFAULT_DATA_DIRECTORY.into());
@@ -100,7 +99,14 @@ impl BrokerConfig {
         }
         let log_directory = self.broker.root.get_or_insert_with(|| store_root.clone()).join("logs");
         self.broker.bind = Some(listeners[0].bind.ip());
-        Ok(ValidatedBrokerConfig { config: self, listeners, store_root, commit_log, log_directory })
+        Ok(ValidatedBrokerConfig {
+            config: self,
+            listeners,
+            replication,
+            store_root,
+            commit_log,
+            log_directory,
+        })
     }
 
     fn resolve_listeners(&self) -> Result<Vec<Listener>, ConfigError> {
@@ -130,7 +136,11 @@ impl BrokerConfig {
         Ok(listeners)
     }
 
-    fn check_ports(&self, listeners: &[Listener]) -> Result<(), ConfigError> {
+    fn check_ports(
+        &self,
+        listeners: &[Listener],
+        ha: Option<SocketAddr>,
+    ) -> Result<(), ConfigError> {
         let mut taken: Vec<(IpAddr, u16, String)> = Vec::new();
         let mut take = |ip: IpAddr, port: u16, key: String| {
             let overlaps =
@@ -160,11 +170,7 @@ impl BrokerConfig {
                 .into_iter()
                 .try_for_each(|port| take(listener.bind.ip(), port, listener.key()))?;
         }
-        take(
-            Ipv4Addr::UNSPECIFIED.into(),
-            self.store.ha_port.unwrap_or(0),
-            "store.haListenPort".into(),
-        )
+        ha.map_or(Ok(()), |ha| take(ha.ip(), ha.port(), "store.haListenPort".into()))
     }
 
     /// A name server holds one address for each broker, so each network needs its own.
@@ -241,7 +247,23 @@ impl ValidatedBrokerConfig {
 
     /// The addresses that the broker will listen on.
     pub fn bind_addresses(&self) -> Vec<IpAddr> {
-        self.listeners.iter().map(|listener| listener.bind.ip()).collect()
+        let ha = self.replication.iter().map(|replication| replication.bind.ip());
+        self.listeners.iter().map(|listener| listener.bind.ip()).chain(ha).collect()
+    }
+
+    /// How the broker takes part in a replica group, if it does.
+    pub fn replication(&self) -> Option<&super::ValidatedReplication> {
+        self.replication.as_ref()
+    }
+
+    /// Refuses a role that can change, for a host that holds on to one [`Broker`](crate::Broker).
+    pub fn check_role_is_fixed(&self) -> Result<(), ConfigError> {
+        let key = match self.replication.as_ref().map(|replication| &replication.node.mode) {
+            None | Some(Mode::Master) => return Ok(()),
+            Some(Mode::Replica { .. }) => "store.brokerRole",
+            Some(Mode::Controlled(_)) => "broker.enableControllerMode",
+        };
+        Err(self.config.error(key, "a broker that can be a replica runs as `rocketmq-broker-rust`"))
     }
 
     /// The data directory.

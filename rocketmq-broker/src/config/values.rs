@@ -48,9 +48,13 @@ choice! {
 
 choice! {
     /// A broker's part in replication.
-    BrokerRole, "`ASYNC_MASTER` (this version has no replication)" {
+    BrokerRole, "`ASYNC_MASTER`, `SYNC_MASTER` or `SLAVE`" {
         /// It acknowledges without waiting for a replica.
         AsyncMaster = "ASYNC_MASTER",
+        /// It acknowledges what a replica has stored too.
+        SyncMaster = "SYNC_MASTER",
+        /// It copies a master, and serves reads.
+        Slave = "SLAVE",
     }
 }
 

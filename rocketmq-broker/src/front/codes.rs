@@ -22,7 +22,8 @@ impl From<Error> for Refusal {
             Error::TooManyWaiting => ResponseCode::POLLING_FULL,
             Error::LiteTopicQuota(_) => ResponseCode::LITE_TOPIC_QUOTA_EXCEEDED,
             Error::LiteSubscriptionQuota { .. } => ResponseCode::LITE_SUBSCRIPTION_QUOTA_EXCEEDED,
-            Error::Full { .. } | Error::Store(rocketmq_store::Error::Closed) => {
+            Error::Full { .. }
+            | Error::Store(rocketmq_store::Error::Closed | rocketmq_store::Error::ReadOnly(_)) => {
                 ResponseCode::SERVICE_NOT_AVAILABLE
             }
             Error::FilterDisabled | Error::Store(_) | Error::Record(_) => {

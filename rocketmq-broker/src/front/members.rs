@@ -41,8 +41,12 @@ impl Session {
     /// Returns whether the group's retry topic is new. Nothing waits for the disk: a crash loses
     /// only what the next heartbeat makes again.
     fn join(&self, client: &Client, data: &ConsumerData) -> Outcome<bool> {
-        let (config, _) = self.broker.ensure_group(&data.group)?.into_parts();
-        let (created_topic, _) = self.broker.ensure_retry_topic(&data.group)?.into_parts();
+        let created_topic = match self.broker.ensure_retry_topic(&data.group) {
+            // A replica must know the consumers that will come to it after a failover.
+            Err(crate::Error::Store(crate::StoreError::ReadOnly(_))) => false,
+            ensured => ensured?.into_parts().0,
+        };
+        let config = self.broker.group(&data.group).unwrap_or_default();
         let mut subscriptions = BTreeMap::new();
         for wanted in &data.subscriptions {
             match self.announced_filter(wanted) {

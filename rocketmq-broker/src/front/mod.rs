@@ -12,6 +12,7 @@ mod members;
 mod pop;
 mod pull;
 mod records;
+mod roles;
 mod send;
 
 use std::net::SocketAddr;
@@ -23,6 +24,7 @@ use rocketmq_common::{MessageQueue, Timestamp};
 use rocketmq_remoting::{Connection, Frame, Handler, Refusal, Reply};
 use tokio::sync::Semaphore;
 
+pub use self::roles::NodeFront;
 use crate::clients::{Client, Link};
 use crate::config::LiveConfig;
 use crate::registration::Announcer;

@@ -148,6 +148,12 @@ impl State for Ledger {
         self.apply_if_known(change);
     }
 
+    fn arrived(&mut self, queue: QueueId) {
+        if let Some(topic) = self.topics.get_mut(&TopicId::of(queue)) {
+            topic.waiters.wake(super::topic::queue_number(queue), None);
+        }
+    }
+
     fn restate(&self, emit: &mut dyn FnMut(Change)) {
         emit(Change::Made { topics: self.topics_made, groups: self.groups_made });
         for (&id, Group { config, retired }) in &self.groups {

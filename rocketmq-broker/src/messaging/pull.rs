@@ -138,7 +138,7 @@ impl Broker {
         } else if locked.log.next_offset(queue) > offset {
             Step::Stored(locked.log.mark())
         } else {
-            locked.log.check_writable()?;
+            locked.log.check_open()?;
             let number = pull.queue.split().1.is_none().then_some(pull.queue.queue_id);
             Step::Wait(locked.state.topic_mut(topic).waiters.seat(number, Party::Readers))
         };

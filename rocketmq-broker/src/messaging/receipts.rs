@@ -60,7 +60,8 @@ impl Broker {
         let track = topic.subscriptions.get(&group).and_then(|group| group.tracks.get(&queue));
         let track =
             track.ok_or(Error::BadReceipt("the group has popped nothing from this queue"))?;
-        let outlived_restart = (track.reset.at..=self.0.opened_at).contains(&receipt.pop_time)
+        let outlived_restart = (track.reset.at..=*self.0.opened_at.lock())
+            .contains(&receipt.pop_time)
             && now < receipt.deadline();
         let standing = standing(track, receipt, outlived_restart).map_err(Error::BadReceipt)?;
         Ok(Held { group, queue, offset, next: track.next, standing })

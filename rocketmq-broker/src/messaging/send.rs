@@ -83,7 +83,7 @@ impl Broker {
         let mut locked = self.write()?;
         let known = locked.state.topics_made;
         let target = self.admit(&mut locked, std::slice::from_ref(&checked), options, now)?;
-        let sent = self.store(&mut locked, target, &checked);
+        let sent = self.accept(&mut locked, target, &checked);
         let created_topic = locked.state.topics_made > known;
         Ok(self.pending(locked, Sent { created_topic, ..sent }))
     }
@@ -117,7 +117,7 @@ impl Broker {
         let known = locked.state.topics_made;
         let target = self.admit(&mut locked, &batch, options, now)?;
         let created_topic = locked.state.topics_made > known;
-        let store = |checked| Sent { created_topic, ..self.store(&mut locked, target, checked) };
+        let store = |checked| Sent { created_topic, ..self.accept(&mut locked, target, checked) };
         let sent = batch.iter().map(store).collect();
         Ok(self.pending(locked, sent))
     }
@@ -212,7 +212,7 @@ impl Broker {
         }
     }
 
-    fn store<'a>(
+    fn accept<'a>(
         &self,
         locked: &mut Locked,
         target: Target,

@@ -1,12 +1,13 @@
 //! The conversation with one name server.
 
+use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use rocketmq_common::{Permission, TopicConfig};
 use rocketmq_remoting::body::{self, DataVersion, QueueData, Registration, Route, TopicTable};
-use rocketmq_remoting::header::{GetRoute, RegisterBroker, UnregisterBroker};
-use rocketmq_remoting::{Connection, Pool, Request, RequestCode};
+use rocketmq_remoting::header::{GetRoute, RegisterBroker, RegisterBrokerReply, UnregisterBroker};
+use rocketmq_remoting::{Connection, Frame, Pool, Request, RequestCode};
 use rocketmq_runtime::BoxError;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -15,7 +16,10 @@ use tokio_util::sync::CancellationToken;
 use super::Standing;
 use crate::Broker;
 use crate::config::Advertised;
+use crate::replication::{Duty, Node};
 
+/// A replica learns of its master, or of its moving, only in the answer to a registration.
+const MASTER_SEARCH_PERIOD: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A name server also forgets a broker whose connection closes, so this need not succeed.
 const FAREWELL_TIMEOUT: Duration = Duration::from_millis(200);
@@ -23,7 +27,11 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_millis(200);
 const TOPICS_PER_REQUEST: usize = 20_000;
 
 pub(super) struct Link {
-    pub broker: Broker,
+    pub duty: watch::Receiver<Duty>,
+    /// The HA port, and the host to give for it if that is not the one for clients.
+    pub ha: Option<(u16, Option<Advertised>)>,
+    /// A replica that must be told where its master's HA port is.
+    pub node: Option<Node>,
     pub name_server: String,
     pub advertise: Option<Advertised>,
     pub bound: SocketAddr,
@@ -41,18 +49,34 @@ impl Link {
             self.standing.send_replace(Standing::Unreachable("the broker is stopping".into()));
         let farewell = async {
             if let Standing::Told { connection, .. } = last {
-                let _ = Session::new(&self, connection).unregister().await;
+                let duty = self.duty.borrow().clone();
+                let _ = Session::new(&self, connection, duty).unregister().await;
             }
             pool.close().await;
         };
         let _ = timeout(FAREWELL_TIMEOUT, farewell).await;
     }
 
+    /// Registers anew whenever a failover changes the broker or its id.
+    async fn follow_duty(&self, connection: &Connection) -> Result<Infallible, BoxError> {
+        let mut duties = self.duty.clone();
+        loop {
+            let duty = duties.borrow_and_update().clone();
+            let session = Session::new(self, connection.clone(), duty.clone());
+            let is_other = |new: &Duty| new.listing != duty.listing || !new.broker.is(&duty.broker);
+            tokio::select! {
+                biased;
+                true = async { duties.wait_for(is_other).await.is_ok() } => {}
+                failed = session.keep_told() => return failed,
+            }
+        }
+    }
+
     async fn stay_registered(&self, pool: &Pool) {
         loop {
             let error = match timeout(self.timeout, pool.get(&self.name_server)).await {
                 Ok(Ok(connection)) => {
-                    let Err(error) = Session::new(self, connection.clone()).keep_told().await;
+                    let Err(error) = self.follow_duty(&connection).await;
                     connection.close();
                     format!("{}: {error}", self.name_server)
                 }
@@ -73,17 +97,21 @@ impl Link {
 struct Session<'a> {
     link: &'a Link,
     connection: Connection,
+    broker: Broker,
+    /// The id and the epoch, unless the broker has no role to register.
+    listing: Option<(u64, u64)>,
     cluster: String,
     broker_name: String,
     address: String,
+    ha_address: String,
     /// The broker listens on every interface and the operator has named none of them.
     every_interface: bool,
     opened: u64,
 }
 
 impl<'a> Session<'a> {
-    fn new(link: &'a Link, connection: Connection) -> Self {
-        let Link { advertise, bound, broker, .. } = link;
+    fn new(link: &'a Link, connection: Connection, Duty { broker, listing, .. }: Duty) -> Self {
+        let Link { advertise, bound, .. } = link;
         let every_interface = advertise.is_none() && bound.ip().is_unspecified();
         let host = match connection.endpoints().local.ip() {
             _ if !every_interface => bound.ip(),
@@ -95,17 +123,36 @@ impl<'a> Session<'a> {
         let own = || SocketAddr::new(host, bound.port()).to_string();
         let address =
             advertise.as_ref().map_or_else(own, |advertised| advertised.with_port(bound.port()));
+        // The field is required even of a broker that has no such port.
+        let ha_address = link.ha.as_ref().map_or(address.clone(), |ha| ha_address(&address, ha));
         let opened = broker.clock().now().0;
-        let settings = broker.settings();
-        let (cluster, broker_name) = (settings.cluster_name.clone(), settings.broker_name.clone());
-        Self { link, connection, cluster, broker_name, address, every_interface, opened }
+        let settings = broker.settings().clone();
+        let (cluster, broker_name) = (settings.cluster_name, settings.broker_name);
+        Self {
+            link,
+            connection,
+            broker,
+            listing,
+            cluster,
+            broker_name,
+            address,
+            ha_address,
+            every_interface,
+            opened,
+        }
     }
 
-    async fn keep_told(&self) -> Result<std::convert::Infallible, BoxError> {
-        let mut changes = self.link.broker.watch_topics();
+    async fn keep_told(&self) -> Result<Infallible, BoxError> {
+        if self.listing.is_none() {
+            let connection = self.connection.clone();
+            self.link.standing.send_replace(Standing::Told { version: u64::MAX, connection });
+            self.connection.closed().await;
+            return Err("it closed the connection".into());
+        }
+        let mut changes = self.broker.watch_topics();
         let mut told = self.register_all().await?;
         self.greet();
-        let mut renewal = Instant::now() + self.link.period;
+        let mut renewal = Instant::now() + self.period();
         loop {
             self.link.standing.send_replace(Standing::Told {
                 version: told,
@@ -116,11 +163,16 @@ impl<'a> Session<'a> {
                 () = self.connection.closed() => return Err("it closed the connection".into()),
                 () = sleep_until(renewal) => {
                     told = self.register_all().await?;
-                    renewal = Instant::now() + self.link.period;
+                    renewal = Instant::now() + self.period();
                 }
                 Ok(()) = changes.changed() => told = self.register_changes(told).await?,
             }
         }
+    }
+
+    fn period(&self) -> Duration {
+        let period = self.link.period;
+        if self.link.node.is_some() { period.min(MASTER_SEARCH_PERIOD) } else { period }
     }
 
     fn greet(&self) {
@@ -140,12 +192,18 @@ impl<'a> Session<'a> {
 
     /// Returns the version of the topics that the name server now has.
     async fn register_all(&self) -> Result<u64, BoxError> {
-        let version = *self.link.broker.watch_topics().borrow();
-        let topics = self.link.broker.topics();
+        let version = *self.broker.watch_topics().borrow();
+        let (broker_id, epoch) = self.listing.unwrap_or_default();
+        // Only a master defines queues, but a registration without any would be no part at all.
+        let topics = match broker_id {
+            0 => self.broker.topics(),
+            _ => vec![TopicConfig::new(&self.broker_name, 1).into()],
+        };
         for (number, part) in (0..).zip(topics.chunks(TOPICS_PER_REQUEST)) {
             // Apache's name server takes changes only under a version that it has not just seen.
             let counter = (version as i64 * 64 + number) & i64::from(i32::MAX);
-            let version = DataVersion { state_version: 0, timestamp: self.opened as i64, counter };
+            let version =
+                DataVersion { state_version: epoch as i64, timestamp: self.opened as i64, counter };
             let table =
                 part.iter().map(|topic| (topic.name.clone(), self.as_routed(topic))).collect();
             let body = body::encode(&Registration {
@@ -156,15 +214,17 @@ impl<'a> Session<'a> {
                 cluster: &self.cluster,
                 broker_name: &self.broker_name,
                 address: &self.address,
-                // Required, though only a replica would use it.
-                ha_address: &self.address,
+                broker_id,
+                ha_address: &self.ha_address,
                 enable_acting_master: Some(false),
                 body_crc: RegisterBroker::checksum(&body),
-                all_topics: part.len() == topics.len(),
+                all_topics: broker_id == 0 && part.len() == topics.len(),
                 every_interface: self.every_interface,
                 ..RegisterBroker::default()
             };
-            self.call(&header, &body).await?;
+            let reply = self.call(&header, &body).await?;
+            let master = reply.header::<RegisterBrokerReply>()?.ha_address;
+            self.link.node.iter().zip(master).for_each(|(node, master)| node.follow(master));
         }
         Ok(version)
     }
@@ -172,7 +232,7 @@ impl<'a> Session<'a> {
     /// Sends only what is new since `told`, so that making a topic costs the same however many
     /// there are. Returns the version that the name server now has.
     async fn register_changes(&self, told: u64) -> Result<u64, BoxError> {
-        let Some((version, topics)) = self.link.broker.topics_since(told) else {
+        let Some((version, topics)) = self.broker.topics_since(told) else {
             return self.register_all().await;
         };
         for topic in topics {
@@ -195,12 +255,15 @@ impl<'a> Session<'a> {
 
     async fn unregister(&self) -> Result<(), BoxError> {
         let Self { cluster, broker_name, address, .. } = self;
-        self.call(&UnregisterBroker { cluster, broker_name, broker_id: 0, address }, &[]).await
+        let (broker_id, _) = self.listing.unwrap_or_default();
+        self.call(&UnregisterBroker { cluster, broker_name, broker_id, address }, &[])
+            .await
+            .map(drop)
     }
 
     /// `topic` without what routes do not carry, and allowing no more than the broker does.
     fn as_routed(&self, topic: &TopicConfig) -> TopicConfig {
-        let allowed = self.link.broker.settings().permission.0 | Permission::INHERIT.0;
+        let allowed = self.broker.settings().permission.0 | Permission::INHERIT.0;
         let permission = Permission(topic.permission.0 & allowed);
         TopicConfig {
             name: topic.name.clone(),
@@ -210,8 +273,14 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn call(&self, request: &impl Request, body: &[u8]) -> Result<(), BoxError> {
-        self.connection.call(request, body, self.link.timeout).await?.success()?;
-        Ok(())
+    async fn call(&self, request: &impl Request, body: &[u8]) -> Result<Frame, BoxError> {
+        Ok(self.connection.call(request, body, self.link.timeout).await?.success()?)
     }
+}
+
+/// The address of the HA port of the broker that clients reach at `address`.
+pub(crate) fn ha_address(address: &str, (port, host): &(u16, Option<Advertised>)) -> String {
+    let beside =
+        || format!("{}:{port}", address.rsplit_once(':').map_or(address, |(host, _)| host));
+    host.as_ref().map_or_else(beside, |host| host.with_port(*port))
 }

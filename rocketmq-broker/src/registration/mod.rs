@@ -12,14 +12,15 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use link::Link;
+pub(crate) use link::ha_address;
 use rocketmq_remoting::body::Route;
 use rocketmq_remoting::header::GetRoute;
 use rocketmq_remoting::{Connection, ResponseCode};
 use rocketmq_runtime::ChildServiceContext;
 use tokio::sync::watch;
 
-use crate::Broker;
 use crate::config::{BrokerSection, Listener};
+use crate::replication::{Duty, Node};
 
 /// How long a client's request waits on a name server. Clients give up after 3 s.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -44,15 +45,18 @@ pub struct RegistrationError(String);
 /// default one has no name servers.
 #[derive(Clone, Debug, Default)]
 pub struct Announcer {
-    topic_version: Option<watch::Receiver<u64>>,
+    duty: Option<watch::Receiver<Duty>>,
     /// For each listener, the standing of each of its name servers.
     listeners: Arc<[Vec<watch::Receiver<Standing>>]>,
 }
 
 impl Announcer {
     /// Keeps each listener, bound at the address beside it, registered until `context` stops.
+    /// A `seeker` is told where its master is.
     pub(crate) fn start<'a>(
-        broker: &Broker,
+        duty: watch::Receiver<Duty>,
+        ha_port: Option<u16>,
+        seeker: Option<&Node>,
         config: &BrokerSection,
         listeners: impl Iterator<Item = (&'a Listener, SocketAddr)>,
         context: &ChildServiceContext,
@@ -60,7 +64,9 @@ impl Announcer {
         let link_to = |name_server: &String, listener: &Listener, bound| {
             let (standing, watcher) = watch::channel(Standing::Connecting);
             let link = Link {
-                broker: broker.clone(),
+                duty: duty.clone(),
+                ha: ha_port.map(|port| (port, config.ha_advertise.clone())),
+                node: seeker.cloned(),
                 name_server: name_server.clone(),
                 advertise: listener.advertise.clone(),
                 bound,
@@ -78,7 +84,7 @@ impl Announcer {
                 .map(|name_server| link_to(name_server, listener, bound))
                 .collect()
         });
-        Self { topic_version: Some(broker.watch_topics()), listeners: links.collect() }
+        Self { listeners: links.collect(), duty: Some(duty) }
     }
 
     /// Waits until each listener is known to one of its name servers, if it has any.
@@ -111,7 +117,8 @@ impl Announcer {
     /// Waits until every reachable name server has the topics as they are now, or for two seconds.
     /// A request that made a topic is answered after this, so that its client finds the route.
     pub async fn caught_up(&self) {
-        let wanted = self.topic_version.as_ref().map_or(0, |version| *version.borrow());
+        let wanted =
+            self.duty.as_ref().map_or(0, |duty| *duty.borrow().broker.watch_topics().borrow());
         let is_done = |standing: &Standing| match standing {
             Standing::Connecting => false,
             Standing::Told { version, .. } => *version >= wanted,

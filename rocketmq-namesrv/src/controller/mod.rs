@@ -7,6 +7,7 @@
 
 mod admin;
 mod groups;
+mod hosted;
 mod network;
 mod peers;
 mod presence;
@@ -28,12 +29,16 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
 use self::groups::{Command, Groups};
+pub(crate) use self::hosted::Hosted;
 pub use self::peers::Peers;
 use self::presence::Presence;
 pub use self::storage::{MemoryFile, StateFile};
 
 /// How often the leader looks for masters that have fallen silent.
 const SCAN: Duration = Duration::from_millis(200);
+/// Replicas that lose their master say where their logs end. Electing the longest spares the
+/// others a cut, and the reopening that it takes.
+const BALLOT: Duration = Duration::from_millis(10);
 /// A leader that cannot reach a majority within this time sends its caller elsewhere.
 const QUORUM_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -80,8 +85,9 @@ impl Controller {
         file: Arc<dyn StateFile>,
         connector: Arc<dyn Connector>,
     ) -> Result<Self, BoxError> {
-        let (storage, machine) =
-            storage::open(file.clone()).await.map_err(|e| format!("cannot read {file:?}: {e}"))?;
+        let (storage, machine) = storage::open(file.clone())
+            .await
+            .map_err(|e| format!("cannot read the controller's {file:?}: {e}"))?;
         let config = openraft::Config {
             cluster_name: settings.group.clone(),
             heartbeat_interval: 100,
@@ -121,6 +127,10 @@ impl Controller {
                 return fatal.into();
             }
             let _ = timeout(SCAN, self.0.news.notified()).await;
+            if self.elections().is_empty() {
+                continue;
+            }
+            tokio::time::sleep(BALLOT).await;
             for election in self.elections() {
                 if let Ok(true) = self.propose(election.clone()).await {
                     tracing::info!(?election, "elected a master");

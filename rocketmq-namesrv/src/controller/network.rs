@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use openraft::alias::{SnapshotMetaOf, SnapshotOf, VoteOf};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendResult, SnapshotResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, VoteRequest, VoteResponse,
 };
+use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use rocketmq_remoting::{Pool, Reply, RequestCode, ResponseCode, body};
 use rocketmq_runtime::BoxError;
@@ -36,6 +36,14 @@ pub enum Message {
     Snapshot(VoteOf<Types>, SnapshotMetaOf<Types>, Groups),
 }
 
+/// An [`AppendResult`] that serde can carry. Logs are too short to need a hint with a conflict.
+#[derive(Debug, Serialize, Deserialize)]
+enum Appended {
+    Matching(Option<LogIdOf<Types>>),
+    Conflict(LogIdOf<Types>),
+    HigherVote(VoteOf<Types>),
+}
+
 impl Message {
     pub async fn deliver(self, raft: &Raft) -> Reply {
         fn reply(result: Result<impl Serialize, impl ToString>) -> Reply {
@@ -45,7 +53,13 @@ impl Message {
             )
         }
         match self {
-            Self::Append(request) => reply(raft.append_entries(request).await),
+            Self::Append(request) => {
+                reply(raft.append_entries(request).await.map(|result| match result {
+                    Ok(matching) => Appended::Matching(matching),
+                    Err(AppendError::Conflict { log_id, .. }) => Appended::Conflict(log_id),
+                    Err(AppendError::HigherVote(vote)) => Appended::HigherVote(vote),
+                }))
+            }
             Self::Vote(request) => reply(raft.vote(request).await),
             Self::PreVote(request) => reply(raft.pre_vote(request).await),
             Self::Snapshot(vote, meta, snapshot) => {
@@ -94,7 +108,11 @@ impl RaftNetworkV2<Types> for Peer {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        Ok(self.send(Message::Append(request)).await?)
+        Ok(match self.send(Message::Append(request)).await? {
+            Appended::Matching(matching) => Ok(matching),
+            Appended::Conflict(log_id) => Err(AppendError::Conflict { log_id, hint: None }),
+            Appended::HigherVote(vote) => Err(AppendError::HigherVote(vote)),
+        })
     }
 
     async fn vote(

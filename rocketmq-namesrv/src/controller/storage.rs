@@ -12,8 +12,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::{Stream, TryStreamExt};
-use openraft::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf, VoteOf};
 use openraft::storage::{EntryResponder, IOFlushed, RaftLogStorage, RaftStateMachine};
+use openraft::type_config::alias::{
+    EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf, VoteOf,
+};
 use openraft::{EntryPayload, LogState, RaftLogReader, RaftSnapshotBuilder, StoredMembership};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
@@ -257,5 +259,24 @@ impl StateFile for MemoryFile {
     async fn store(&self, contents: Vec<u8>) -> io::Result<()> {
         *self.0.lock() = Some(contents);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_was_stored_comes_back_and_a_damaged_file_is_refused() {
+        let file = MemoryFile::default();
+        let vote = openraft::Vote::new(7, "n0".to_owned());
+        open(Arc::new(file.clone())).await.unwrap().0.save_vote(&vote).await.unwrap();
+        let (mut storage, _) = open(Arc::new(file.clone())).await.unwrap();
+        assert_eq!(storage.read_vote().await.unwrap(), Some(vote));
+
+        let changed =
+            String::from_utf8(file.load().await.unwrap().unwrap()).unwrap().replace(":7", ":6");
+        file.store(changed.into()).await.unwrap();
+        assert!(open(Arc::new(file)).await.unwrap_err().to_string().contains("damaged"));
     }
 }

@@ -40,7 +40,8 @@ impl ProxyConfig {
         set("cluster.namesrvAddr", self.cluster.namesrv_addr.as_deref(), &mut broker.name_servers)?;
         broker.port = local.broker_listen_port.unwrap_or(broker.port);
         local.store_root_dir.iter().for_each(|directory| config.set_data_directory(directory));
-        config.validate().map_err(invalid)
+        let config = config.validate().map_err(invalid)?;
+        config.check_role_is_fixed().map(|()| config).map_err(invalid)
     }
 }
 

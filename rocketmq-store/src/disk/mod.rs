@@ -27,6 +27,8 @@ pub enum FileName {
     Index(u64),
     /// The state at the end of some segment.
     Checkpoint,
+    /// The number by which a controller knows this copy of the log.
+    Identity,
     /// Where a file is written before it gets its name.
     Draft(Folder),
 }
@@ -35,7 +37,7 @@ impl FileName {
     /// The directory that holds it.
     pub fn folder(self) -> Folder {
         match self {
-            Self::Segment(_) => Folder::Log,
+            Self::Segment(_) | Self::Identity => Folder::Log,
             Self::Index(_) | Self::Checkpoint => Folder::Derived,
             Self::Draft(folder) => folder,
         }
@@ -48,6 +50,7 @@ impl fmt::Display for FileName {
             Self::Segment(base) => write!(f, "{base:020}.log"),
             Self::Index(base) => write!(f, "{base:020}.index"),
             Self::Checkpoint => f.write_str("checkpoint"),
+            Self::Identity => f.write_str("identity"),
             Self::Draft(_) => f.write_str("draft"),
         }
     }

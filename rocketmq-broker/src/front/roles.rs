@@ -1,0 +1,218 @@
+//! The front of a [`Node`], whose broker and role can change under an open connection.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rocketmq_remoting::{
+    Answered, BoxFuture, Connection, Frame, Handler, Pool, Reply, RequestCode, Responder,
+    ResponseCode,
+};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::Front;
+use crate::Broker;
+use crate::replication::{Duty, Node, NodeStatus, ReplicaStatus, Role};
+
+/// How long requests are held while the role changes. Clients give up after three seconds.
+const HOLD: Duration = Duration::from_secs(2);
+/// Longer than any poll.
+const FORWARD_TIMEOUT: Duration = Duration::from_secs(70);
+
+/// Makes the handlers of a node's client connections. Clones share it.
+#[derive(Clone)]
+pub struct NodeFront(Arc<Shared>);
+
+struct Shared {
+    node: Node,
+    make_front: Box<dyn Fn(Broker) -> Front + Send + Sync>,
+    front: Mutex<Front>,
+    /// To the new master, after a handover.
+    pool: Pool,
+}
+
+impl NodeFront {
+    /// Starts with `front`, and calls `make_front` for each further broker that the node opens.
+    pub fn new(
+        node: Node,
+        front: Front,
+        pool: Pool,
+        make_front: impl Fn(Broker) -> Front + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Shared { node, make_front: Box::new(make_front), front: front.into(), pool }))
+    }
+
+    /// As [`Front::handler`].
+    pub fn handler(&self, connection: Connection, address: SocketAddr) -> impl Handler + use<> {
+        let mut duties = self.0.node.duty();
+        let duty = duties.borrow_and_update().clone();
+        let local = Box::new(self.front(&duty.broker).handler(connection.clone(), address));
+        RoleHandler {
+            front: self.clone(),
+            connection,
+            address,
+            duties,
+            bound_to: duty.broker.clone(),
+            duty,
+            local,
+            held_since: None,
+        }
+    }
+
+    /// As [`Front::run`].
+    pub async fn run(&self) {
+        let mut duties = self.0.node.duty();
+        loop {
+            let front = self.front(&self.0.node.broker());
+            tokio::select! {
+                () = front.run() => return,
+                _ = async { duties.wait_for(|duty| !duty.broker.is(&front.broker)).await.is_ok() } => {}
+            }
+        }
+    }
+
+    fn front(&self, broker: &Broker) -> Front {
+        let mut front = self.0.front.lock();
+        if !front.broker.is(broker) {
+            *front = (self.0.make_front)(broker.clone());
+        }
+        front.clone()
+    }
+}
+
+struct RoleHandler {
+    front: NodeFront,
+    connection: Connection,
+    address: SocketAddr,
+    duties: watch::Receiver<Duty>,
+    duty: Duty,
+    local: Box<dyn Handler>,
+    /// The broker behind `local`. The replies that this connection holds back wait on its log.
+    bound_to: Broker,
+    held_since: Option<Instant>,
+}
+
+impl Handler for RoleHandler {
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+        use RequestCode::*;
+
+        if self.duties.has_changed().unwrap_or(false) {
+            self.duty = self.duties.borrow_and_update().clone();
+        }
+        match (&self.duty.role, request.request_code()) {
+            (_, Some(GetHaStatus)) => {
+                return responder.send(ha_status(&self.front.0.node.status()));
+            }
+            (_, Some(GetBrokerEpochs)) => return responder.send(epochs(&self.front.0.node)),
+            // Clients and tools send these to every member of a group, and mean that member.
+            (
+                _,
+                Some(
+                    Heartbeat | UnregisterClient | GetBrokerConfig | UpdateBrokerConfig
+                    | GetBrokerRuntimeInfo,
+                ),
+            ) => {}
+            (Role::Changing, _) => return self.hold(responder),
+            (Role::Forwarding(master), Some(code)) => {
+                return self.forward(master.clone(), code, request, responder);
+            }
+            _ => self.held_since = None,
+        }
+        if !self.bound_to.is(&self.duty.broker) {
+            // A reply that waits for a write which was lost must not be released by another log.
+            if self.bound_to.progress().stored() < self.bound_to.lock().log.mark() {
+                self.connection.close();
+                return responder.send(unavailable("it has lost its role; connect again"));
+            }
+            self.bound_to = self.duty.broker.clone();
+            self.local = Box::new(
+                self.front.front(&self.bound_to).handler(self.connection.clone(), self.address),
+            );
+        }
+        self.local.handle(request, responder)
+    }
+
+    fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
+        self.local.gate(mark)
+    }
+}
+
+impl RoleHandler {
+    fn hold(&mut self, responder: Responder<'_>) -> Answered {
+        let deadline = *self.held_since.get_or_insert_with(Instant::now) + HOLD;
+        if Instant::now() >= deadline {
+            return responder.send(unavailable("it has no role in its replica group yet"));
+        }
+        let mut duties = self.duties.clone();
+        responder.stall(async move { drop(timeout_at(deadline, duties.changed()).await) })
+    }
+
+    fn forward(
+        &mut self,
+        master: String,
+        code: RequestCode,
+        request: &Frame,
+        responder: Responder<'_>,
+    ) -> Answered {
+        self.held_since = None;
+        let (front, request) = (self.front.clone(), request.clone());
+        let relay = async move {
+            let reply = front
+                .0
+                .pool
+                .call(&master, &(code, &request.fields), &request.body, FORWARD_TIMEOUT)
+                .await;
+            reply.map_or_else(
+                |error| Reply::new(ResponseCode::SYSTEM_ERROR, format!("the new master: {error}")),
+                Reply::from,
+            )
+        };
+        match code {
+            RequestCode::Pull
+            | RequestCode::LitePull
+            | RequestCode::Pop
+            | RequestCode::PopLite
+            | RequestCode::Notification => responder.long_poll(relay),
+            _ => responder.later(relay),
+        }
+    }
+}
+
+fn unavailable(why: &str) -> Reply {
+    Reply::new(ResponseCode::SERVICE_NOT_AVAILABLE, format!("this broker cannot serve: {why}"))
+}
+
+/// For `mqadmin haStatus`. Rates and times of transfers are not kept, so they are left out.
+fn ha_status(status: &NodeStatus) -> Reply {
+    let describe = |replica: &ReplicaStatus| {
+        json!({
+            "addr": replica.address, "inSync": replica.in_sync, "transferFromWhere": replica.fetched,
+            "slaveAckOffset": replica.stored, "diff": status.end.saturating_sub(replica.stored),
+        })
+    };
+    Reply::ok().json(&json!({
+        "master": status.role == Role::Master,
+        "masterCommitLogMaxOffset": status.end,
+        "inSyncSlaveNums": status.replicas.iter().filter(|replica| replica.in_sync).count(),
+        "haConnectionInfo": status.replicas.iter().map(describe).collect::<Vec<_>>(),
+        "haClientRuntimeInfo": {
+            "masterAddr": status.master, "maxOffset": status.end, "masterFlushOffset": status.confirmed,
+        },
+    }))
+}
+
+/// For `mqadmin getBrokerEpoch`.
+fn epochs(node: &Node) -> Reply {
+    let (status, names) = (node.status(), node.broker().settings().clone());
+    let epochs = status.epochs.iter().map(
+        |(epoch, span)| json!({"epoch": epoch, "startOffset": span.start, "endOffset": span.end}),
+    );
+    Reply::ok().json(&json!({
+        "clusterName": names.cluster_name, "brokerName": names.broker_name,
+        "brokerId": if status.role == Role::Master { 0 } else { status.id },
+        "epochList": epochs.collect::<Vec<_>>(), "maxOffset": status.end,
+    }))
+}

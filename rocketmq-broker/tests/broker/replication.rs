@@ -1,0 +1,209 @@
+//! Masters and replicas whose roles are fixed. Failover is tested in the `simulation` package.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rocketmq_broker::replication::{Mode, Node, Replication, Role};
+use rocketmq_broker::{
+    Disk, Error, MemoryDisk, NewTopic, Pull, QueueRef, SendOptions, Settings, StoreError,
+    StoreOptions,
+};
+use rocketmq_common::filter::Filter;
+use rocketmq_common::{Clock, Message, Records, Timestamp};
+use rocketmq_remoting::{Connector, Options, Server, Tcp};
+use rocketmq_store::{FileName, Folder};
+use tokio::task::JoinHandle;
+
+const QUEUE: QueueRef = QueueRef { topic: "t", queue_id: 0 };
+const DAY: Duration = Duration::from_hours(24);
+
+struct Member {
+    node: Node,
+    server: Server,
+    running: JoinHandle<Error>,
+}
+
+impl Member {
+    async fn start(
+        mode: Mode,
+        waits: bool,
+        disk: &MemoryDisk,
+        connector: Arc<dyn Connector>,
+    ) -> Self {
+        let (patience, forwarding) = (Duration::from_secs(60), Duration::ZERO);
+        let replication = Replication { mode, waits, min_copies: 2, patience, forwarding };
+        let store = StoreOptions { segment_bytes: 16 << 10, ..StoreOptions::default() };
+        let (settings, clock) =
+            (Settings { store, ..Settings::default() }, Clock::manual(Timestamp(1)));
+        let node =
+            Node::open(replication, settings, Arc::new(disk.clone()), clock, connector, None)
+                .await
+                .unwrap();
+        node.follow("the master");
+        let (serving, playing) = (node.clone(), node.clone());
+        let server =
+            Server::new(Options::default(), move |connection| serving.handler(&connection));
+        Self {
+            node,
+            server,
+            running: tokio::spawn(async move { playing.run(Default::default()).await }),
+        }
+    }
+
+    async fn master(waits: bool) -> Self {
+        Self::start(Mode::Master, waits, &MemoryDisk::default(), Arc::new(Tcp)).await
+    }
+
+    async fn replica(&self, disk: &MemoryDisk) -> Self {
+        Self::start(Mode::Replica { id: 1 }, false, disk, self.server.in_process()).await
+    }
+
+    async fn send(&self, bodies: impl IntoIterator<Item = u8>) -> Result<(), Error> {
+        let options = SendOptions {
+            new_topic: NewTopic { queues: 1, ..NewTopic::default() },
+            ..SendOptions::default()
+        };
+        for body in bodies {
+            self.node.broker().send(&Message::new("t", &[body]), &options)?.stored().await?;
+        }
+        self.node.broker().ensure_group("g")?.stored().await.map(drop)
+    }
+
+    async fn read(&self, offset: u64, wait: Duration) -> Result<Vec<u8>, Error> {
+        let filter = &Filter::default();
+        let pull = Pull {
+            group: "g",
+            queue: QUEUE,
+            offset,
+            max_messages: 99,
+            max_bytes: usize::MAX,
+            filter,
+            wait,
+        };
+        Ok(Records(&self.node.broker().pull(&pull).await?.records)
+            .flatten()
+            .map(|r| r.body()[0])
+            .collect())
+    }
+
+    async fn catch_up_with(&self, master: &Self) {
+        let is_level = || self.node.status().confirmed == master.node.status().end;
+        until(|| is_level() && self.node.status().role == Role::Replica).await;
+    }
+
+    async fn stop(self) {
+        self.running.abort();
+        self.node.close().await.unwrap();
+    }
+}
+
+/// Time is paused in these tests, so this only lets the nodes' own timers run.
+async fn until(is_done: impl Fn() -> bool) {
+    let wait = async {
+        while !is_done() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), wait).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_serves_reads_and_offsets_and_refuses_writes() {
+    let master = Member::master(false).await;
+    master.send(0..3).await.unwrap();
+    master.node.broker().commit_offset("g", QUEUE, 2).unwrap().stored().await.unwrap();
+    let replica = master.replica(&MemoryDisk::default()).await;
+    replica.catch_up_with(&master).await;
+
+    assert_eq!(replica.read(0, Duration::ZERO).await.unwrap(), [0, 1, 2]);
+    assert_eq!(replica.node.broker().committed_offset("g", QUEUE), Some(2));
+    assert!(matches!(replica.send([9]).await, Err(Error::Store(StoreError::ReadOnly(_)))));
+    let (waited_for, sent) =
+        tokio::join!(replica.read(3, Duration::from_secs(9)), master.send([3]));
+    assert_eq!((waited_for.unwrap(), sent.unwrap()), (vec![3], ()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sync_master_takes_writes_only_while_a_replica_stores_them() {
+    let (master, disk) = (Member::master(true).await, MemoryDisk::default());
+    let takes_writes = || master.node.broker().ensure_group("g").is_ok();
+    until(|| !takes_writes()).await;
+    let refusal = master.send([0]).await.unwrap_err().to_string();
+    assert!(refusal.contains("too few replicas are in sync"), "{refusal}");
+
+    let replica = master.replica(&disk).await;
+    until(takes_writes).await;
+    master.send(0..9).await.unwrap();
+    let survivor = disk.after_power_cut(1);
+    replica.stop().await;
+    until(|| !takes_writes()).await;
+
+    let alone = Member::start(Mode::Master, false, &survivor, Arc::new(Tcp)).await;
+    assert_eq!(alone.read(0, Duration::ZERO).await.unwrap(), Vec::from_iter(0..9));
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_and_long_absent_replicas_catch_up_after_the_start_of_the_log_has_expired() {
+    let (master, absent) = (Member::master(false).await, MemoryDisk::default());
+    master.send(0..5).await.unwrap();
+    let replica = master.replica(&absent).await;
+    replica.catch_up_with(&master).await;
+    replica.stop().await;
+
+    master.send(5..20).await.unwrap();
+    master.node.broker().clock().advance(4 * DAY);
+    master.node.broker().catch_up().await.unwrap();
+    master.send(20..23).await.unwrap();
+    let offsets = master.node.broker().offsets(QUEUE).unwrap();
+    assert!(offsets.start > 10);
+
+    for disk in [absent, MemoryDisk::default()] {
+        let replica = master.replica(&disk).await;
+        replica.catch_up_with(&master).await;
+        assert_eq!(replica.node.broker().offsets(QUEUE).unwrap(), offsets);
+        assert_eq!(replica.node.broker().topics(), master.node.broker().topics());
+        assert_eq!(replica.read(20, Duration::ZERO).await.unwrap(), [20, 21, 22]);
+        replica.stop().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_mends_damage_that_it_finds_at_start_up_or_in_a_read() {
+    for keeps_checkpoint in [false, true] {
+        let (master, disk) = (Member::master(false).await, MemoryDisk::default());
+        master.send(0..9).await.unwrap();
+        let replica = master.replica(&disk).await;
+        replica.catch_up_with(&master).await;
+        replica.stop().await;
+        let flip = |file: &mut Vec<u8>| {
+            file.iter_mut().skip(8192 + 300).step_by(64).for_each(|byte| *byte ^= 1)
+        };
+        disk.tamper(FileName::Segment(0), flip).unwrap();
+        if !keeps_checkpoint {
+            disk.remove(FileName::Checkpoint).unwrap();
+        }
+
+        let replica = master.replica(&disk).await;
+        let first = replica.node.broker();
+        assert!(replica.read(0, Duration::ZERO).await.is_err());
+        until(|| first.progress().ended().is_some()).await;
+        replica.catch_up_with(&master).await;
+        assert_eq!(replica.read(0, Duration::ZERO).await.unwrap(), Vec::from_iter(0..9));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_master_that_has_lost_its_disk_does_not_wipe_its_replica() {
+    let (master, disk) = (Member::master(false).await, MemoryDisk::default());
+    master.send(0..3).await.unwrap();
+    let replica = master.replica(&disk).await;
+    replica.catch_up_with(&master).await;
+    replica.stop().await;
+    let files = disk.files(Folder::Log);
+
+    let stranger = Member::master(false).await;
+    let replica = stranger.replica(&disk).await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert_eq!((disk.files(Folder::Log), stranger.node.status().replicas), (files, vec![]));
+    assert_eq!(replica.read(0, Duration::ZERO).await.unwrap(), [0, 1, 2]);
+}
