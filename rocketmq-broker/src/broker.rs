@@ -157,7 +157,7 @@ impl Broker {
 
     async fn keep_house(&self) -> Result<()> {
         self.0.clients.expire(self.now());
-        self.expire_lite()?;
+        self.expire_lite().await?;
         self.apply_retention().await
     }
 

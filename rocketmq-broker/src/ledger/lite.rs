@@ -186,8 +186,10 @@ impl LiteReaders {
         self.everything.iter().for_each(|agenda| agenda.bell.notify_waiters());
     }
 
-    pub fn expire(&mut self, now: Timestamp) {
+    /// Forgets silent clients, and says how many subscriptions are left.
+    pub fn expire(&mut self, now: Timestamp) -> usize {
         let silent = self.clients.iter().filter(|(_, client)| client.seen_at + CLIENT_LIFE <= now);
         silent.map(|(id, _)| id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.forget(id));
+        self.count
     }
 }

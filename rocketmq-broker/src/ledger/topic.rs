@@ -63,7 +63,7 @@ pub(crate) struct Topic {
     pub turn: u32,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LiteTopic {
     pub queue: QueueId,
     /// No write is more than [`WRITE_PRECISION`](Self::WRITE_PRECISION) later than this.

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 
 use rocketmq_common::{Message, Permission, RecallHandle, Record, Stamp, Timestamp, property};
-use rocketmq_store::{Label, Timer};
+use rocketmq_store::{Key, Label, Timer};
 
 use super::budget::Budget;
 use super::publish::{Keyed, Target};
@@ -52,19 +52,17 @@ impl Broker {
             }
         }
         let topic = self.lock().state.topic_id(name)?;
-        let is_target = |bytes: &[u8]| match Record::parse(bytes) {
-            Ok(timer) if timer.queue_offset() == due.0 && timer.id() == *unique_id => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        };
-        let (key, ever) = (Keyed::Timer.key(topic, unique_id), Timestamp(0)..Timestamp::NEVER);
-        let found =
-            *due > self.now() && self.reader().find(key, 0, ever, is_target).await?.is_some();
+        let (timer, message) =
+            (Keyed::Timer.key(topic, unique_id), Keyed::Message.key(topic, unique_id));
+        let is_target = |timer: Record| timer.queue_offset() == due.0 && timer.id() == *unique_id;
+        let found = self.has_record(timer, Timestamp(0), is_target).await?;
+        // The clock may have been set back since the timer fired.
+        let is_copy = |copy: Record| copy.stamp().stored_at >= *due && copy.id() == *unique_id;
+        let has_fired = self.has_record(message, *due, is_copy).await?;
 
         let mut locked = self.write()?;
         // The clock is read under the lock, as it is for firing, so one of the two comes first.
-        if *due <= self.now() {
+        if has_fired || *due <= self.now() {
             return refuse("the message is already due");
         }
         if !found {
@@ -73,6 +71,20 @@ impl Broker {
         let label = Label::timer(order(*due, Kind::Recall), topic.0);
         locked.log.append(&[label], |_, out| out.extend(unique_id.as_bytes()));
         Ok(self.pending(locked, ()))
+    }
+
+    /// Whether a record with this key, written at `since` or later, passes `test`.
+    async fn has_record(
+        &self,
+        key: Key,
+        since: Timestamp,
+        test: impl Fn(Record) -> bool,
+    ) -> Result<bool> {
+        let visit = |bytes: &[u8]| match Record::parse(bytes).is_ok_and(&test) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        Ok(self.reader().find(key, 0, since..Timestamp::NEVER, visit).await?.is_some())
     }
 
     /// Holds `message` back until `due`, and returns its position.

@@ -110,10 +110,11 @@ async fn a_timer_at_the_size_limit_blocks_no_other() {
 #[tokio::test]
 async fn a_clock_that_is_set_back_neither_repeats_a_timer_nor_loses_a_new_one() {
     let mut rig = Rig::new().await;
-    rig.set("fired", MINUTE).await;
+    let fired = rig.set("fired", MINUTE).await;
     rig.set("pending", 10 * MINUTE).await;
     rig.pass(5 * MINUTE).await;
     rig.cut_power_until(START).await;
+    assert_refused!(rig.withdraw(&fired).await, Error::IllegalOperation(_), "already due");
     rig.set("new", SECOND).await;
     rig.pass(6 * MINUTE).await;
     assert_eq!(rig.published().await, ["fired", "new"]);

@@ -6,7 +6,7 @@
 mod inspect;
 mod subscribe;
 
-use rocketmq_common::{GroupConfig, MessageType};
+use rocketmq_common::{GroupConfig, MessageType, Timestamp};
 
 pub use self::inspect::{LiteClientStatus, LiteTopicStatus};
 pub use self::subscribe::{LiteAction, LiteStart, LiteSubscription};
@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 use crate::ledger::lite::LiteReaders;
 use crate::ledger::topic::{LiteTopic, Topic, TopicId};
 use crate::ledger::{Change, GroupId, Ledger, Locked};
+
+/// A million lite topics can expire together, and must not hold up sends meanwhile.
+const DELETIONS_PER_STEP: usize = 1024;
 
 pub(super) fn readers<'a>(
     locked: &'a mut Locked,
@@ -68,26 +71,42 @@ impl Broker {
     }
 
     /// Forgets silent clients, and deletes the lite topics that have been idle for too long.
-    pub(crate) fn expire_lite(&self) -> Result<()> {
-        let (mut locked, now) = (self.write()?, self.now());
-        let (mut idle, mut subscriptions) = (Vec::new(), 0);
-        for topic in locked.state.topics.values_mut() {
-            for readers in topic.subscriptions.values_mut().filter_map(|group| group.lite.as_mut())
-            {
-                readers.expire(now);
-                subscriptions += readers.count();
-            }
-            let Some(life) = attributes::lite_expiration(&topic.config) else { continue };
-            let is_idle =
-                |lite: &LiteTopic| lite.written_at + LiteTopic::WRITE_PRECISION + life <= now;
-            let expired = topic.lite.iter().filter(|(_, lite)| is_idle(lite));
-            idle.extend(expired.map(|(name, lite)| (name.clone(), lite.queue)));
-        }
-        locked.state.lite_subscriptions = subscriptions;
-        for (name, queue) in idle {
-            locked.log.drop_queue(queue);
-            locked.change(Change::LiteTopicDeleted { topic: TopicId::of(queue), name });
+    pub(crate) async fn expire_lite(&self) -> Result<()> {
+        let idle = {
+            let (ledger, now) = (&mut *self.write()?.state, self.now());
+            let groups =
+                ledger.topics.values_mut().flat_map(|topic| topic.subscriptions.values_mut());
+            let readers = groups.filter_map(|group| group.lite.as_mut());
+            ledger.lite_subscriptions = readers.map(|readers| readers.expire(now)).sum();
+            Vec::from_iter(ledger.topics.values().flat_map(|topic| idle_lite_topics(topic, now)))
+        };
+        for some in idle.chunks(DELETIONS_PER_STEP) {
+            self.room().await;
+            self.delete_unless_written(some)?;
+            tokio::task::yield_now().await;
         }
         Ok(())
     }
+
+    fn delete_unless_written(&self, idle: &[(Box<str>, LiteTopic)]) -> Result<()> {
+        let mut locked = self.write()?;
+        for (name, lite) in idle {
+            let topic = TopicId::of(lite.queue);
+            if locked.state.topics.get(&topic).and_then(|topic| topic.lite.get(name)) == Some(lite)
+            {
+                locked.log.drop_queue(lite.queue);
+                locked.change(Change::LiteTopicDeleted { topic, name: name.clone() });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn idle_lite_topics(topic: &Topic, now: Timestamp) -> impl Iterator<Item = (Box<str>, LiteTopic)> {
+    attributes::lite_expiration(&topic.config).into_iter().flat_map(move |life| {
+        let is_idle =
+            move |lite: &LiteTopic| lite.written_at + LiteTopic::WRITE_PRECISION + life <= now;
+        let idle = topic.lite.iter().filter(move |(_, lite)| is_idle(lite));
+        idle.map(|(name, lite)| (name.clone(), *lite))
+    })
 }
