@@ -5,6 +5,7 @@ mod lite;
 mod lookup;
 mod order;
 mod pop;
+mod power_cut;
 mod pull;
 mod receipts;
 mod retry;
