@@ -14,6 +14,8 @@ use rocketmq_stack::proxy::proto::{self, Code, Resource};
 use rocketmq_stack::proxy::tonic::Request;
 use rocketmq_stack::proxy::{Channel, Stubs};
 use rocketmq_stack::remoting::header::UpdateConsumerOffset;
+use tokio::io::{DuplexStream, copy_bidirectional_with_sizes};
+use tokio::net::TcpStream;
 
 use super::ledger::Ledger;
 use super::meter::{Meter, all};
@@ -80,9 +82,10 @@ impl Target {
     async fn connect(&self, site: &Arc<Site>) -> Result<Vec<Link>> {
         let connect = async |_| {
             let id = format!("bench@{:016x}", fastrand::u64(..));
-            let stubs = Channel::connect(&self.endpoint, &id).await;
-            let stubs =
-                stubs.map_err(|cause| format!("cannot connect to {}: {cause}", self.endpoint))?;
+            let socket = TcpStream::connect(&self.endpoint).await;
+            let socket =
+                socket.map_err(|cause| format!("cannot connect to {}: {cause}", self.endpoint))?;
+            let stubs = Channel::over(gathering(socket)?, &self.endpoint, &id).await?;
             Ok(Link { stubs, site: site.clone(), group: "".into() })
         };
         try_join_all((0..self.setup.load.connections.get()).map(connect)).await
@@ -259,6 +262,18 @@ impl Link {
         let response = self.stubs.clone().ack_message(call(request)?).await?;
         is_ok(response.into_inner().status, Code::Ok).map(drop)
     }
+}
+
+/// `h2` makes a system call of every message. Behind a pipe, those that are ready together are
+/// written together, as the Java client writes them.
+fn gathering(mut socket: TcpStream) -> Result<DuplexStream> {
+    const BYTES: usize = 256 << 10;
+    socket.set_nodelay(true)?;
+    let (near, mut far) = tokio::io::duplex(BYTES);
+    tokio::spawn(async move {
+        copy_bidirectional_with_sizes(&mut far, &mut socket, BYTES, BYTES).await
+    });
+    Ok(near)
 }
 
 /// Decoding headers is a good part of what a call costs a server.

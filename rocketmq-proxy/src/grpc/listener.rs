@@ -1,23 +1,19 @@
 //! Accepts connections, tells TLS from plain text by the first byte, and runs HTTP/2 on each.
 
 use std::io;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http2;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rocketmq_remoting::{Endpoints, Stream};
 use rocketmq_runtime::ChildServiceContext;
+use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tonic::codegen::Service;
 
 use super::service::ProxyGrpcService;
-use super::tls;
+use super::{http2, tls};
 use crate::ProxyResult;
 use crate::config::{GrpcConfig, TlsMode};
 use crate::proto::messaging_service_server::MessagingServiceServer;
@@ -27,12 +23,8 @@ const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause after a failed accept, which most often means that no file descriptor is free.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// A peer that has vanished is noticed after this much silence and an unanswered ping.
-const PING_AFTER: Duration = Duration::from_secs(60);
-/// How long the requests in progress get to finish when the proxy stops.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// Lets one producer fill a fast link, and bounds what a connection can make the proxy buffer.
-const WINDOW_BYTES: u32 = 4 << 20;
+/// By itself `h2` would read 8 KiB at a time.
+const READ_BYTES: usize = 64 << 10;
 
 pub(crate) struct GrpcListener {
     mode: TlsMode,
@@ -83,7 +75,6 @@ impl GrpcListener {
             }
             (false, _) => speak_http2(socket, endpoints, core).await,
         }
-        .map_err(io::Error::other)
     }
 }
 
@@ -96,33 +87,12 @@ async fn opening<T>(
     done.ok_or(io::ErrorKind::ConnectionAborted)??
 }
 
-async fn speak_http2(
-    stream: impl Stream,
-    endpoints: Endpoints,
-    core: Arc<Core>,
-) -> hyper::Result<()> {
+async fn speak_http2(stream: impl Stream, endpoints: Endpoints, core: Arc<Core>) -> io::Result<()> {
     let config = &core.processor.config.grpc;
     let service = MessagingServiceServer::new(ProxyGrpcService::new(core.clone(), endpoints))
         .max_decoding_message_size(config.max_decoding_message_size)
         .max_encoding_message_size(config.max_encoding_message_size);
-    let connection = http2::Builder::new(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .auto_date_header(false)
-        .keep_alive_interval(PING_AFTER)
-        .max_concurrent_streams(config.concurrency_limit_per_connection)
-        .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(WINDOW_BYTES)
-        .serve_connection(
-            TokioIo::new(stream),
-            service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-                service.clone().call(request)
-            }),
-        );
-    let mut connection = pin!(connection);
-    tokio::select! {
-        ended = &mut connection => return ended,
-        () = core.processor.stopping.child_token().cancelled_owned() => {}
-    }
-    connection.as_mut().graceful_shutdown();
-    timeout(DRAIN_TIMEOUT, connection).await.unwrap_or(Ok(()))
+    let stream = BufReader::with_capacity(READ_BYTES, stream);
+    let stopping = core.processor.stopping.child_token();
+    http2::serve(stream, service, config.concurrency_limit_per_connection, stopping).await
 }

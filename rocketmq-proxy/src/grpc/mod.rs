@@ -1,6 +1,8 @@
 //! The gRPC port: a listener that takes TLS and plain text, and the tonic service behind it.
 
 mod channel;
+pub(crate) mod codec;
+mod http2;
 mod listener;
 mod service;
 mod telemetry;

@@ -1,6 +1,7 @@
 //! `MessagingService`: each RPC passes the gate, goes to the processor, and has any error put in
 //! the response's own status, which is where clients look.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,7 +50,7 @@ impl ProxyGrpcService {
         (operation, area): (&'static str, Area),
         metadata: &MetadataMap,
         (topics, group): (&[&str], &str),
-        work: impl Future<Output = ProxyResult<T>>,
+        work: Pin<&mut impl Future<Output = ProxyResult<T>>>,
         code: impl FnOnce(&T) -> Code,
     ) -> ProxyResult<T> {
         let call = Call {
@@ -108,7 +109,7 @@ macro_rules! messaging_service {
         impl MessagingService for ProxyGrpcService {
             $(async fn $method(&self, call: Request<$input>) -> Answer<$output> {
                 let (metadata, $request) = (call.metadata(), call.get_ref());
-                let work = self.core.processor.$method(self.caller(metadata), $request);
+                let work = pin!(self.core.processor.$method(self.caller(metadata), $request));
                 let code = |answer: &$output| answer.status.as_ref().map_or(Code::Ok, Status::code);
                 let rpc = (stringify!($name), Area::$area);
                 let result = self.gated(rpc, metadata, (&[$topic], $group), work, code).await;
@@ -123,7 +124,7 @@ macro_rules! messaging_service {
 
             async fn $poll_method(&self, call: Request<$poll_input>) -> Answer<Self::$stream> {
                 let (metadata, request) = (call.metadata(), call.get_ref());
-                let work = self.core.processor.$poll_method(self.caller(metadata), request);
+                let work = pin!(self.core.processor.$poll_method(self.caller(metadata), request));
                 let about = (&[queue_topic(&request.message_queue)][..], name_of(&request.group));
                 let rpc = (stringify!($poll), Area::LongPoll);
                 let parts = self.gated(rpc, metadata, about, work, |_| Code::Ok).await;

@@ -1,6 +1,7 @@
 //! The Telemetry RPC: settings and answers come in, settings and the server's commands go out.
 
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
@@ -94,7 +95,7 @@ impl Exchange {
         };
         let Self { service, metadata, attached, .. } = self;
         let (processor, caller) = (&service.core.processor, service.caller(metadata));
-        let work = processor.exchange_settings(caller, settings);
+        let work = pin!(processor.exchange_settings(caller, settings));
         let rpc = ("Telemetry", Area::ClientManager);
         let (session, merged) =
             service.gated(rpc, metadata, (&topics, group), work, |_| Code::Ok).await?;

@@ -128,7 +128,7 @@ impl MessagingProcessor {
 
         let mut transaction_id = String::new();
         if is_half {
-            self.remember_transaction(caller, topic, incoming.id).await;
+            Box::pin(self.remember_transaction(caller, topic, incoming.id)).await;
             let (queue_offset, position) = (sent.queue_offset, sent.position);
             transaction_id =
                 HalfMessage { broker: broker.into(), queue_offset, position }.to_string();
