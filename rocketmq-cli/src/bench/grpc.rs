@@ -203,6 +203,7 @@ impl Link {
         let settings = proto::Settings {
             client_type: Some(proto::ClientType::SimpleConsumer.into()),
             pub_sub: Some(PubSub::Subscription(subscription)),
+            request_timeout: Some(TIMEOUT.try_into()?),
             ..Default::default()
         };
         let command =
@@ -211,7 +212,9 @@ impl Link {
             futures_util::stream::iter([command]),
             futures_util::stream::pending(),
         );
-        let mut incoming = self.stubs.clone().telemetry(outgoing).await?.into_inner();
+        let mut stream = call(outgoing)?;
+        stream.metadata_mut().remove("grpc-timeout");
+        let mut incoming = self.stubs.clone().telemetry(stream).await?.into_inner();
         incoming.message().await?;
         Ok(incoming)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::{Caller, FAN_OUT, MessagingProcessor, check, overall, status_of};
+use super::{Caller, FAN_OUT, MessagingProcessor, check, fan_out, overall, status_of};
 use crate::proto::{self, Code, Resource, Status};
 use crate::session::{Held, HeldLeases};
 use crate::{Lease, LeaseHandle, ProxyError, ProxyResult, Session};
@@ -57,9 +57,7 @@ impl MessagingProcessor {
         };
         let entries = match request.entries.len() {
             1 => vec![ack(0).await],
-            count @ 2..=MAX_ENTRIES => {
-                stream::iter(0..count).map(ack).buffered(FAN_OUT).collect().await
-            }
+            count @ 2..=MAX_ENTRIES => fan_out(count, ack).await,
             _ => {
                 return Err(check::bad_request(
                     "entries",

@@ -13,10 +13,12 @@ mod routes;
 mod settings;
 
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use rocketmq_common::Clock;
 use tokio_util::sync::CancellationToken;
 
@@ -84,6 +86,15 @@ impl<'a> Caller<'a> {
             format_args!("this header is required, with {MAX_CLIENT_ID_BYTES} bytes at most");
         Err(ProxyError::field(Code::ClientIdRequired, "x-mq-client-id", problem))
     }
+}
+
+/// The results of `work` on each of `count` entries. Boxed, so that a request with one entry does
+/// not carry its size.
+fn fan_out<F: Future>(
+    count: usize,
+    work: impl Fn(usize) -> F,
+) -> Pin<Box<impl Future<Output = Vec<F::Output>>>> {
+    Box::pin(stream::iter(0..count).map(work).buffered(FAN_OUT).collect())
 }
 
 /// The status of a request with entries: theirs if they agree.

@@ -2,12 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use futures_util::{StreamExt, stream};
 use rocketmq_common::{Message, RecallHandle, sys_flag};
 
 use super::incoming::Incoming;
 use super::routes::accepted_types;
-use super::{Caller, FAN_OUT, MessagingProcessor, check, overall};
+use super::{Caller, MessagingProcessor, check, fan_out, overall};
 use crate::proto::{self, Code, MessageType, Status, TransactionResolution, TransactionSource};
 use crate::{HalfMessage, ProxyError, ProxyResult, Route, Verdict};
 
@@ -46,7 +45,7 @@ impl MessagingProcessor {
                 });
             }
         } else {
-            results = stream::iter(0..messages.len()).map(send).buffered(FAN_OUT).collect().await;
+            results = fan_out(messages.len(), send).await;
         }
 
         let entries: Vec<_> = std::iter::zip(results, &messages)
