@@ -30,6 +30,13 @@ proxy_cases() {
   java_cases Restart "$label" "${proxy[@]}"
 }
 
+# cluster_cases LABEL: the same in cluster mode. On a busy machine a broker can miss the default
+# time-outs, and the client's retry would then be a duplicate.
+cluster_cases() {
+  printf '%s\n' cluster.{mqClientApi,sendMessage}'TimeoutMs = 20000' >"$WORK/conf/proxy.toml"
+  proxy_cases "$1" -c "$WORK/conf/proxy.toml" --namesrvAddr "$NAMESRV_ADDR"
+}
+
 # start_for_client NAME: `rocketmq serve` with the groups that a client's retry cases use. Nothing
 # else is created beforehand.
 start_for_client() {

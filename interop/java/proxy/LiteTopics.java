@@ -48,7 +48,8 @@ final class LiteTopics {
             LiteSimpleConsumer consumer = f.own(CLIENTS.newLiteSimpleConsumerBuilder().bindTopic(f.topic)
                 .setClientConfiguration(f.configuration()).setConsumerGroup(f.group)
                 .setAwaitDuration(Fixture.WAIT).build());
-            consumer.subscribeLite("room", OffsetOption.ofTailN(2));
+            // Apache's brokers count a tail from the group's offset, and a new group has none.
+            consumer.subscribeLite("room", Admin.ON_APACHE ? OffsetOption.ofOffset(2) : OffsetOption.ofTailN(2));
             List<MessageView> read = new ArrayList<>();
             Check.eventually(() -> {
                 for (MessageView message : consumer.receive(16, LEASE)) {

@@ -109,12 +109,12 @@ impl Cluster {
         }
         let create = |(queues, stored)| self.create_on(queues, topic, stored);
         let created = join_all(route.brokers.iter().zip(stored).map(create)).await;
-        if created.iter().all(Result::is_err) {
-            return created.into_iter().collect();
-        }
+        let Some(&message_type) = created.iter().flatten().next() else {
+            return created.into_iter().try_for_each(|failed| failed.map(drop));
+        };
         let brokers = route.brokers.iter().zip(created).filter(|(_, created)| created.is_ok());
         let brokers = brokers.map(|(queues, _)| queues.clone()).collect();
-        let route = Route { brokers, message_type: MessageType::Mixed, provisional: false };
+        let route = Route { brokers, message_type, provisional: false };
         self.routes.put(topic, Arc::new(route), self.brokers.config.route_cache_ttl).await;
         Ok(())
     }
@@ -132,9 +132,9 @@ impl Cluster {
         queues: &BrokerQueues,
         topic: &str,
         stored: ProxyResult<Option<MessageType>>,
-    ) -> ProxyResult<()> {
-        if stored?.is_some() {
-            return Ok(());
+    ) -> ProxyResult<MessageType> {
+        if let Some(message_type) = stored? {
+            return Ok(message_type);
         }
         let request = header::UpdateTopic {
             topic,
@@ -146,6 +146,13 @@ impl Cluster {
             attributes: Some("+message.type=MIXED"),
             ..Default::default()
         };
-        self.brokers.call(&queues.broker, &request, &[]).await.map(drop)
+        match self.brokers.call(&queues.broker, &request, &[]).await {
+            // Apache's brokers take mixed topics only with `enableMixedMessageType`.
+            Err(error) if error.code() == Code::BadRequest => {
+                let plain = header::UpdateTopic { attributes: None, ..request };
+                self.brokers.call(&queues.broker, &plain, &[]).await.map(|_| MessageType::Normal)
+            }
+            created => created.map(|_| MessageType::Mixed),
+        }
     }
 }
