@@ -65,9 +65,7 @@ impl GrpcListener {
         opening(&stopping, socket.peek(&mut first)).await?;
         match (first == [TLS_HANDSHAKE_RECORD], self.mode) {
             (true, TlsMode::Disabled) | (false, TlsMode::Enforcing) => {
-                return Err(io::Error::other(
-                    "grpc.tlsMode does not allow this kind of connection",
-                ));
+                Err(io::Error::other("grpc.tlsMode does not allow this kind of connection"))
             }
             (true, _) => {
                 let stream = opening(&stopping, self.tls.accept(socket)).await?;
