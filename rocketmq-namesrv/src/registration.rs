@@ -37,7 +37,8 @@ impl Topics {
         if header.body_crc != 0 && header.body_crc != RegisterBroker::checksum(body) {
             return Err(invalid("the registration does not match its checksum"));
         }
-        if header.compressed {
+        // Apache 5.5 compresses the body and still says that it has not.
+        if compression::Codec::detect(body).is_some() {
             let packed = compression::inflate(body, MAX_INFLATED_BYTES).map_err(invalid)?;
             Self::unpack(&packed).ok_or_else(|| invalid("the compressed registration is malformed"))
         } else {
