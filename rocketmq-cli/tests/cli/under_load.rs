@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rocketmq_stack::common::Records;
-use rocketmq_stack::remoting::header::{Pull, PullReply, SendMessage, SendReply};
+use rocketmq_stack::remoting::header::{GetMaxOffset, Pull, PullReply, SendMessage, SendReply};
 use rocketmq_stack::remoting::{Call, Connection, Pool, ResponseCode};
 use rustix::process::Signal;
 use tokio::sync::Semaphore;
@@ -34,6 +34,29 @@ fn body(number: u64) -> Vec<u8> {
     number.to_be_bytes().repeat(1 + number as usize % 300)
 }
 
+fn send(queue_id: i32) -> SendMessage<'static> {
+    SendMessage {
+        topic: TOPIC,
+        default_topic: "TBW102",
+        default_topic_queues: QUEUES,
+        queue_id,
+        ..Default::default()
+    }
+}
+
+fn pull(queue_id: i32) -> Pull<'static> {
+    let (consumer_group, subscription) = ("audit", Some("*"));
+    Pull {
+        consumer_group,
+        topic: TOPIC,
+        queue_id,
+        max_messages: 256,
+        sys_flag: 4,
+        subscription,
+        ..Default::default()
+    }
+}
+
 /// Keeps sends to one queue in flight until the connection ends. `acks` gains a permit for each.
 async fn produce(
     connection: Connection,
@@ -41,13 +64,7 @@ async fn produce(
     ledger: Arc<Mutex<Ledger>>,
     acks: Arc<Semaphore>,
 ) {
-    let header = SendMessage {
-        topic: TOPIC,
-        default_topic: "TBW102",
-        default_topic_queues: QUEUES,
-        queue_id,
-        ..Default::default()
-    };
+    let header = send(queue_id);
     let mut in_flight = VecDeque::<(u64, Call)>::new();
     loop {
         while in_flight.len() < IN_FLIGHT {
@@ -97,16 +114,7 @@ async fn read_back(directory: &Path) -> BTreeMap<u64, Place> {
     let (server, pool) = (Server::start(&mut rocketmq(directory, SERVE)).await, Pool::default());
     let mut found = BTreeMap::new();
     for queue_id in 0..QUEUES {
-        let (consumer_group, subscription) = ("audit", Some("*"));
-        let mut pull = Pull {
-            consumer_group,
-            topic: TOPIC,
-            queue_id,
-            max_messages: 256,
-            sys_flag: 4,
-            subscription,
-            ..Default::default()
-        };
+        let mut pull = pull(queue_id);
         loop {
             let reply = pool.call(server.broker(), &pull, &[], PATIENCE).await.unwrap();
             if reply.status() == ResponseCode::PULL_NOT_FOUND {
@@ -171,4 +179,26 @@ async fn after_sigterm_exactly_what_was_acknowledged_is_stored() {
 
     let found = read_back(directory.path()).await;
     assert!(found == ledger.lock().acknowledged);
+}
+
+#[tokio::test]
+async fn sigterm_leaves_no_request_that_has_arrived_without_an_answer() {
+    let (directory, pool) = (directory(), Pool::default());
+    let server = Server::start(&mut rocketmq(directory.path(), SERVE)).await;
+    let connection = pool.get(server.broker()).await.unwrap();
+    connection.call(&send(0), b"first", PATIENCE).await.unwrap().success().unwrap();
+
+    let waiting = Pull { sys_flag: 4 | 2, suspend_timeout_millis: 600_000, ..pull(1) };
+    let waiting = connection.start(&waiting, &[]).unwrap();
+    let sends: Vec<_> =
+        (0..1000).map(|number| connection.start(&send(0), &body(number)).unwrap()).collect();
+    // This is answered without waiting for the disk, and shows that all before it have arrived.
+    connection.call(&GetMaxOffset { topic: TOPIC, queue_id: 0 }, &[], PATIENCE).await.unwrap();
+    server.signal(Signal::TERM);
+
+    assert!(server.wait().await.success());
+    assert_ne!(waiting.await.unwrap().status(), ResponseCode::SUCCESS);
+    for send in sends {
+        send.await.unwrap();
+    }
 }

@@ -1,3 +1,4 @@
 //! The parts together, as a program that depends on this crate uses them.
 
 mod client;
+mod standalone;

@@ -1,0 +1,39 @@
+//! A whole server as a library call.
+
+use std::net::TcpListener;
+
+use rocketmq_stack::broker::LocalDisk;
+use rocketmq_stack::client::{Client, Message};
+use rocketmq_stack::{Ports, Standalone, StandaloneConfig};
+
+#[tokio::test]
+async fn servers_in_one_process_share_nothing() {
+    let directories = [tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap()];
+    let [first, second] = directories.each_ref().map(|directory| {
+        Standalone::start(StandaloneConfig::new(directory.path()).on_free_ports())
+    });
+    let (first, second) = tokio::try_join!(first, second).unwrap();
+
+    let client = Client::new(&first.namesrv_address().to_string()).unwrap();
+    client.producer().send(&Message::new("orders", "two coffees")).await.unwrap();
+
+    assert!(first.broker().topic("orders").is_ok() && second.broker().topic("orders").is_err());
+    assert!(first.shutdown().await.is_healthy() && second.shutdown().await.is_healthy());
+}
+
+#[tokio::test]
+async fn any_one_port_in_use_is_named_and_the_directory_is_free_again() {
+    let directory = tempfile::tempdir().unwrap();
+    let other_program = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = other_program.local_addr().unwrap().port();
+
+    for (broker, namesrv, grpc) in [(taken, 0, 0), (0, taken, 0), (0, 0, taken)] {
+        let mut config = StandaloneConfig::new(directory.path());
+        (config.broker.broker.port, config.ports) = (broker, Ports { namesrv, grpc });
+
+        let error = Standalone::start(config).await.unwrap_err().to_string();
+
+        assert!(error.contains(&format!("127.0.0.1:{taken}")), "{error}");
+        LocalDisk::open(&directory).unwrap();
+    }
+}
