@@ -117,8 +117,7 @@ impl Cache {
             let mut chunk = chunk.write();
             if chunk.filled < part.end {
                 chunk.filled = 0;
-                chunk.grow(CHUNK);
-                chunk.filled = read(at, chunk.bytes.aligned())?;
+                chunk.filled = read(at, chunk.grow(CHUNK))?;
             }
             take(&chunk.bytes.as_slice()[part]);
         }

@@ -186,14 +186,17 @@ impl Core {
         let read = |position: u64, chunk: &mut [u8]| {
             let stored = self.local.stored();
             let segment = self.segment(position)?;
-            let file = self.files.shared(
-                FileName::Segment(segment.base()),
-                Access::Direct,
-                Wait::AsNeeded,
-            );
+            // Through the system's cache, which serves consumers that drift apart from each other.
+            // It may read ahead only where the writer, which goes past it, will write no more.
+            let is_last =
+                self.log.lock().catalog.segments.last().map(Segment::base) == Some(segment.base());
+            let is_finished = !is_last && segment.end <= stored;
+            let access = if is_finished { Access::Buffered } else { Access::Scattered };
+            let file = self.files.shared(FileName::Segment(segment.base()), access, Wait::AsNeeded);
             let file = file.map_err(|error| self.segment(position).err().unwrap_or(error))?;
-            file.read(chunk, position - segment.base(), Wait::AsNeeded)?;
-            Ok((segment.end.min(stored).saturating_sub(position) as usize).min(CHUNK))
+            let known = (segment.end.min(stored).saturating_sub(position) as usize).min(CHUNK);
+            file.read(&mut chunk[..known], position - segment.base(), Wait::AsNeeded)?;
+            Ok(known)
         };
         self.cache.load(range, read, take)
     }
