@@ -39,9 +39,12 @@ const EXIT_FAILURE: u8 = 70;
 /// Runs `program` on a runtime that suits the machine. An error becomes one line on standard
 /// error, beginning with `name`, and exit code 70.
 pub fn main(name: &str, program: impl Future<Output = Result<(), BoxError>>) -> ExitCode {
+    let cores = available_parallelism().map_or(1, usize::from);
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    keep_the_heap_small(cores);
     let run = || {
         // On one core, handing work between threads is pure cost.
-        let one_core = available_parallelism().is_ok_and(|cores| cores.get() == 1);
+        let one_core = cores == 1;
         let mut builder =
             if one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         let runtime = builder.enable_all().build()?;
@@ -56,6 +59,24 @@ pub fn main(name: &str, program: impl Future<Output = Result<(), BoxError>>) -> 
             let _ = writeln!(io::stderr(), "{name}: {}", describe(&*error));
             ExitCode::from(EXIT_FAILURE)
         }
+    }
+}
+
+/// Left alone, glibc gives each disk thread a heap of its own and keeps every large block that was
+/// ever freed, which doubles a busy broker's memory.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "the standard library has no way to tune the allocator")]
+fn keep_the_heap_small(cores: usize) {
+    let heaps = cores.try_into().unwrap_or(i32::MAX);
+    // Above the largest reply to a pull, so that those need no system call.
+    let own_mapping = 2 << 20;
+    for (setting, value) in [
+        (libc::M_ARENA_MAX, heaps),
+        (libc::M_MMAP_THRESHOLD, own_mapping),
+        (libc::M_TRIM_THRESHOLD, 2 * own_mapping),
+    ] {
+        // SAFETY: `mallopt` takes no pointer, and ignores a value that is out of range.
+        unsafe { libc::mallopt(setting, value) };
     }
 }
 
