@@ -1,5 +1,6 @@
 //! Tests of the `rocketmq` binary.
 
+mod bench;
 mod reference;
 mod serve;
 mod server;
