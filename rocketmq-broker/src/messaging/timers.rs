@@ -52,13 +52,11 @@ impl Broker {
             }
         }
         let topic = self.lock().state.topic_id(name)?;
-        let (timer, message) =
-            (Keyed::Timer.key(topic, unique_id), Keyed::Message.key(topic, unique_id));
-        let is_target = |timer: Record| timer.queue_offset() == due.0 && timer.id() == *unique_id;
-        let found = self.has_record(timer, Timestamp(0), is_target).await?;
+        let found = self.has_timer(topic, handle).await?;
         // The clock may have been set back since the timer fired.
         let is_copy = |copy: Record| copy.stamp().stored_at >= *due && copy.id() == *unique_id;
-        let has_fired = self.has_record(message, *due, is_copy).await?;
+        let has_fired =
+            self.has_record(Keyed::Message.key(topic, unique_id), *due, is_copy).await?;
 
         let mut locked = self.write()?;
         // The clock is read under the lock, as it is for firing, so one of the two comes first.
@@ -71,6 +69,22 @@ impl Broker {
         let label = Label::timer(order(*due, Kind::Recall), topic.0);
         locked.log.append(&[label], |_, out| out.extend(unique_id.as_bytes()));
         Ok(self.pending(locked, ()))
+    }
+
+    /// Whether the log has the timer of `handle`. Retention may be carrying it forward, and its copy
+    /// is found only once that is stored.
+    async fn has_timer(&self, topic: TopicId, handle: &RecallHandle) -> Result<bool> {
+        let RecallHandle { due, unique_id, .. } = handle;
+        let key = Keyed::Timer.key(topic, unique_id);
+        let is_target = |timer: Record| timer.queue_offset() == due.0 && timer.id() == *unique_id;
+        loop {
+            let before = self.lock().log.positions();
+            self.progress().wait(before.end).await?;
+            let found = self.has_record(key, Timestamp(0), is_target).await?;
+            if found || self.lock().log.positions().start == before.start {
+                return Ok(found);
+            }
+        }
     }
 
     /// Whether a record with this key, written at `since` or later, passes `test`.

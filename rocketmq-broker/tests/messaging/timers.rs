@@ -96,6 +96,21 @@ async fn a_timer_waits_400_days_through_retention_and_can_be_recalled_until_then
     assert_eq!(rig.published().await, ["kept"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_recall_finds_a_timer_that_retention_is_carrying_forward() {
+    let rig = Rig::new().await;
+    let handle = rig.set("a", 400 * DAY).await;
+    rig.pass(DAY).await;
+    settle().await;
+    let ((), recalled) = tokio::join!(rig.pass(3 * DAY), async {
+        assert!(rig.status().positions.start > 0 && rig.status().unstored_bytes > 0);
+        rig.withdraw(&handle).await
+    });
+    recalled.unwrap();
+    rig.pass(400 * DAY).await;
+    assert_eq!(rig.published().await, NOTHING);
+}
+
 #[tokio::test]
 async fn a_timer_at_the_size_limit_blocks_no_other() {
     let rig = Rig::new().await;
