@@ -1,0 +1,83 @@
+//! A guard at one remoting connection.
+
+use std::net::SocketAddr;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use rocketmq_remoting::{Answered, Frame, Responder};
+use tokio::sync::watch;
+
+use super::judge::View;
+use super::{Attempt, Guard, admin, rules};
+
+/// Screens the requests of one connection. While users and policies stay as they are, it takes
+/// no lock.
+pub struct Gatekeeper {
+    guard: Guard,
+    peer: SocketAddr,
+    changes: watch::Receiver<Arc<View>>,
+    view: Arc<View>,
+}
+
+impl Gatekeeper {
+    /// For the connection of `peer`.
+    pub fn new(guard: Guard, peer: SocketAddr) -> Self {
+        let mut changes = guard.0.view.subscribe();
+        let view = changes.borrow_and_update().clone();
+        Self { guard, peer, changes, view }
+    }
+
+    /// Refuses `request` or hands `responder` back, as a name server must: look-ups are open.
+    pub fn screen_for_name_server<'r>(
+        &mut self,
+        request: &Frame,
+        responder: Responder<'r>,
+    ) -> ControlFlow<Answered, Responder<'r>> {
+        match request.request_code() {
+            Some(code) if rules::is_look_up(code) => ControlFlow::Continue(responder),
+            _ => self.screen(request, responder),
+        }
+    }
+
+    /// The same for a broker. It also answers the requests that manage users, and ends a long poll
+    /// once the right to it is gone.
+    pub fn screen_for_broker<'r>(
+        &mut self,
+        request: &Frame,
+        responder: Responder<'r>,
+    ) -> ControlFlow<Answered, Responder<'r>> {
+        let responder = self.screen(request, responder)?;
+        let owned = || (self.guard.clone(), request.clone(), self.peer);
+        match request.request_code() {
+            Some(code) if admin::serves(code) => {
+                let (guard, request, peer) = owned();
+                ControlFlow::Break(responder.later(admin::answer(guard, code, request, peer)))
+            }
+            Some(code) if rules::is_long_poll(code) => {
+                let (guard, request, peer) = owned();
+                ControlFlow::Continue(responder.wrapped(move |poll| async move {
+                    tokio::select! {
+                        biased;
+                        denial = guard.revoked(Attempt::remoting(&request, peer)) => denial.into(),
+                        reply = poll => reply,
+                    }
+                }))
+            }
+            _ => ControlFlow::Continue(responder),
+        }
+    }
+
+    fn screen<'r>(
+        &mut self,
+        request: &Frame,
+        responder: Responder<'r>,
+    ) -> ControlFlow<Answered, Responder<'r>> {
+        if self.changes.has_changed().unwrap_or(true) {
+            self.view = self.changes.borrow_and_update().clone();
+        }
+        match self.guard.check_in(&self.view, Attempt::remoting(request, self.peer)) {
+            Ok(()) => ControlFlow::Continue(responder),
+            Err(denial) => ControlFlow::Break(responder.send(denial)),
+        }
+    }
+}
