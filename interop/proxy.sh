@@ -45,3 +45,26 @@ start_for_client() {
   start_server "${QUICK_CHECK_BACKS[@]}"
   java_cases Admin "$1"
 }
+
+# python_client: an interpreter that has Apache's client.
+python_client() {
+  local client='rocketmq-python-client==5.1.2'
+  echo "$(cached "python-$(digest <<<$client)" install_with_pip $client)/bin/python"
+}
+
+install_with_pip() {
+  python3 -m venv .
+  bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+# node_client: a NODE_PATH that has Apache's client.
+node_client() {
+  local client='rocketmq-client-nodejs@1.0.8'
+  echo "$(cached "node-$(digest <<<$client)" npm install --silent --prefix . $client)/node_modules"
+}
+
+# rust_client: the folder of the programs of interop/rust, built.
+rust_client() {
+  cargo build --quiet --locked --manifest-path "$ROOT/interop/rust/Cargo.toml" --target-dir "$CACHE/rust-client"
+  echo "$CACHE/rust-client/debug"
+}

@@ -36,7 +36,10 @@ pub use config::keys::{
 pub use config::{Security, SecurityConfig, SecurityError};
 pub use credentials::{Credentials, Secret};
 #[cfg(feature = "server")]
-pub use guard::{Attempt, ChangeError, Denial, Envelope, Gatekeeper, GrpcCall, Guard, Roster};
+pub use guard::{
+    Attempt, Budget, ChangeError, Denial, Envelope, Gatekeeper, GrpcCall, Guard, Guarded,
+    MaintenancePolicy, Roster,
+};
 pub use policy::{Acl, Action, Decision, Entry, Policy, PolicyType, Resource, ResourceKind};
 pub use signature::Algorithm;
 pub use user::{User, UserStatus, UserType};

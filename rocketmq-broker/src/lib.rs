@@ -41,6 +41,7 @@ mod messaging;
 mod pending;
 pub mod registration;
 pub mod replication;
+mod security;
 mod settings;
 
 pub use bootstrap::*;

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use rocketmq_stack::remoting::header::{ControllerMetadata, SetControllers};
-use rocketmq_stack::remoting::{Pool, RequestCode};
+use rocketmq_stack::remoting::{NoRequests, Options, Pool, RequestCode};
 use rocketmq_stack::runtime::BoxError;
 use rocketmq_stack::runtime::process::print_line;
+
+use crate::access::Access;
 
 /// A change waits for new controllers to catch up.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,10 +21,12 @@ pub struct Args {
     /// controllerJoin=true
     #[arg(long, value_name = "PEERS")]
     set: Option<String>,
+    #[command(flatten)]
+    access: Access,
 }
 
 pub async fn run(args: Args) -> Result<(), BoxError> {
-    let pool = Pool::default();
+    let pool = Pool::new(args.access.connector()?, Options::default(), |_| NoRequests);
     let reply = pool
         .call(&args.address, &RequestCode::GetControllerMetadata, &[], TIMEOUT)
         .await?

@@ -1,5 +1,6 @@
 //! The `rocketmq` command. Each subcommand is a module with its `Args` and a `run` function.
 
+mod access;
 mod bench;
 mod controllers;
 mod namesrv;

@@ -42,7 +42,9 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
     TelemetryRuntimeGuard::install(config.log_filter.clone(), None)?;
     report.log();
 
-    let process = Process::start(&environment, &[config.bind])?;
+    config.security.conf_directory = args.config.as_deref().and_then(Path::parent).map(Into::into);
+    config.security.apply_environment(&environment)?;
+    let process = Process::start_with(&environment, &[config.bind], config.security.protection())?;
     let start = async {
         let server = NameServer::start(config, process.context.child("namesrv"))?;
         print_line(format_args!("Name server ready on {}", server.address()));

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use rocketmq_stack::broker::Builder;
 use rocketmq_stack::broker::config::{
-    Advertised, BrokerConfig, ConfigError, FlushDiskType, ValidatedBrokerConfig,
+    Advertised, BrokerConfig, FlushDiskType, ValidatedBrokerConfig,
 };
 use rocketmq_stack::runtime::BoxError;
-use rocketmq_stack::runtime::process::{Environment, Process, print_line};
+use rocketmq_stack::runtime::process::{Environment, print_line};
 use rocketmq_stack::{Ports, Standalone, StandaloneError};
 
 #[derive(clap::Args)]
@@ -52,10 +52,10 @@ enum Flush {
 }
 
 pub async fn run(args: Args) -> Result<(), BoxError> {
-    let config = args.broker_config()?;
     let environment = Environment::of_process();
+    let config = args.broker_config(&environment)?;
     let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
-    let process = Process::start(&environment, &config.bind_addresses())?;
+    let process = config.start_process(&environment)?;
 
     let broker = Builder::new(process.context.child("broker"), telemetry)
         .with_validated_config(config)
@@ -75,7 +75,7 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
 }
 
 impl Args {
-    fn broker_config(&self) -> Result<ValidatedBrokerConfig, ConfigError> {
+    fn broker_config(&self, environment: &Environment) -> Result<ValidatedBrokerConfig, BoxError> {
         let mut config = match &self.config {
             Some(path) => BrokerConfig::load(path, None)?,
             None => BrokerConfig::default(),
@@ -91,6 +91,7 @@ impl Args {
         config.broker.bind = self.bind.or(config.broker.bind);
         config.broker.advertise = self.advertise.clone().or(config.broker.advertise);
         config.broker.port = self.port.unwrap_or(config.broker.port);
-        config.validate()
+        config.security.apply_environment(environment)?;
+        Ok(config.validate()?)
     }
 }

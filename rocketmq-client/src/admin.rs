@@ -292,7 +292,7 @@ impl Admin {
         self.ask_each(self.holders(topic).await?, request, &[]).await
     }
 
-    async fn ask_each(
+    pub(crate) async fn ask_each(
         &self,
         brokers: Vec<String>,
         request: &impl Request,

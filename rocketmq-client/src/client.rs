@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rocketmq_auth::Credentials;
 use rocketmq_common::UniqueIds;
+use rocketmq_remoting::transport::Tls;
 use rocketmq_remoting::{
     CallError, Connection, Connector, Frame, Options, Pool, Reply, Request, ResponseCode, Tcp,
 };
@@ -36,6 +38,7 @@ pub struct ClientBuilder {
     timeout: Duration,
     route_lifetime: Duration,
     connector: Arc<dyn Connector>,
+    credentials: Option<Credentials>,
     hook: Option<Hook>,
 }
 
@@ -60,6 +63,16 @@ impl ClientBuilder {
         Self { connector, ..self }
     }
 
+    /// Reaches every server over TLS.
+    pub fn tls(self, tls: Tls) -> Self {
+        self.connector(Arc::new(tls))
+    }
+
+    /// Signs every request.
+    pub fn credentials(self, credentials: Credentials) -> Self {
+        Self { credentials: Some(credentials), ..self }
+    }
+
     /// Sees each request that a server sends, with that server's address, before the client does.
     /// It answers with a reply, or passes with `None`. It must not block.
     pub fn on_request(
@@ -73,7 +86,8 @@ impl ClientBuilder {
     pub fn build(self) -> Result<Client> {
         let routing = Routing::new(&self.name_servers, self.route_lifetime)?;
         let listeners = Arc::new(Listeners::new(self.hook));
-        let pool = Pool::new(self.connector, Options::default(), {
+        let connector = self.credentials.iter().fold(self.connector, |plain, it| it.sign(plain));
+        let pool = Pool::new(connector, Options::default(), {
             let listeners = listeners.clone();
             move |address| Inbound::new(address, listeners.clone())
         });
@@ -97,6 +111,7 @@ impl Client {
             timeout: Duration::from_secs(5),
             route_lifetime: Duration::from_secs(30),
             connector: Arc::new(Tcp),
+            credentials: None,
             hook: None,
         }
     }

@@ -36,6 +36,7 @@ mod producer;
 mod received;
 mod route;
 mod routing;
+mod users;
 
 pub use admin::{Admin, Position};
 pub use client::{Client, ClientBuilder};
@@ -47,10 +48,12 @@ pub use error::{Error, Result};
 pub use message::Message;
 pub use producer::{Producer, Sent, Transaction, TransactionProducer, Verdict};
 pub use received::Received;
+pub use rocketmq_auth::{self as auth, Credentials};
 pub use rocketmq_common::compression::Codec;
 pub use rocketmq_common::filter::Filter;
 pub use rocketmq_common::{GroupConfig, MessageQueue, MessageType, Timestamp, TopicConfig};
 pub use rocketmq_remoting::ResponseCode;
+pub use rocketmq_remoting::transport::{ClientTls, Identity, Tls, Trust};
 pub use route::Route;
 
 fn now() -> Timestamp {

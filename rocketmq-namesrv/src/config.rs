@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use rocketmq_auth::{INAPPLICABLE_KEYS, REFUSED_KEYS, SecurityConfig, security_keys};
 use rocketmq_runtime::config::{Bounded, Foreign, Schema, Treatment};
 use rocketmq_runtime::{LogFilter, config_sections};
 
@@ -56,13 +57,16 @@ config_sections! {
         "controller.enableElectUncleanMaster" => unclean_elections: bool = "false",
         /// What is logged.
         "logging.filter" | "logFilter" => log_filter: LogFilter = "info",
+    } with {
+        /// Authentication, authorization and TLS.
+        security: SecurityConfig,
     }
 }
 
 impl NamesrvConfig {
     /// Every key of a name server's file.
     pub const SCHEMA: Schema<Self> = Schema {
-        keys: KEYS,
+        keys: &security_keys!(NamesrvConfig: KEYS, "namesrv.", "namesrv.tlsConfig."),
         foreign: &[
             Foreign {
                 treatment: Treatment::Refused,
@@ -70,11 +74,12 @@ impl NamesrvConfig {
                 names: "controllerType=DLedger jRaft* notifyMinBrokerIdChanged=false \
                         notifyBrokerRoleChanged=true",
             },
+            REFUSED_KEYS,
+            INAPPLICABLE_KEYS,
             Foreign {
                 treatment: Treatment::Refused,
-                reason: "this version has no authentication, authorization or TLS",
-                names: "authenticationEnabled=false authorizationEnabled=false useTLS=false tls* \
-                        configBlackList=configBlackList;configStorePath;kvConfigPath",
+                reason: "what may be set remotely is a fixed list",
+                names: "configBlackList=configBlackList;configStorePath;kvConfigPath",
             },
             Foreign {
                 treatment: Treatment::Refused,

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rocketmq_remoting::{Options, Server};
+use rocketmq_auth::{Guard, Guarded, Security, SecurityError};
+use rocketmq_common::Clock;
+use rocketmq_remoting::{Connector, Options, Server};
 use rocketmq_runtime::{
     ChildServiceContext, ListenError, Service, ShutdownReport, TaskGuard, listen,
 };
@@ -25,6 +27,9 @@ pub enum StartError {
     /// Its controller's settings do not fit together.
     #[error("cannot start the controller: {0}")]
     Controller(String),
+    /// Its users or certificates are unreadable.
+    #[error(transparent)]
+    Security(#[from] SecurityError),
 }
 
 /// A running name server. Dropping it stops it without waiting.
@@ -33,12 +38,25 @@ pub struct NameServer {
     server: Server,
     #[cfg(feature = "controller")]
     controller: Option<crate::controller::Hosted>,
+    /// Has no port, and checks nothing.
+    in_process: Server,
     tasks: TaskGuard,
 }
 
 impl NameServer {
     /// Opens the port and serves it on the runtime of `context`.
     pub fn start(config: NamesrvConfig, context: ChildServiceContext) -> Result<Self, StartError> {
+        let security = config.security.open("", Clock::system())?;
+        context.spawn_until_stopped(security.clone().run());
+        Self::start_with(config, security, context)
+    }
+
+    /// The same with the users and certificates of another server, in place of the configured ones.
+    pub fn start_with(
+        config: NamesrvConfig,
+        security: Security,
+        context: ChildServiceContext,
+    ) -> Result<Self, StartError> {
         let _runtime = context.runtime().enter();
         let kv = KvStore::open(config.kv_path.clone())?;
         let (listener, address) = listen("name server", SocketAddr::new(config.bind, config.port))?;
@@ -46,7 +64,7 @@ impl NameServer {
         #[cfg(feature = "controller")]
         let controller = config
             .controller
-            .then(|| crate::controller::Hosted::start(&config, &context))
+            .then(|| crate::controller::Hosted::start(&config, &security, &context))
             .transpose()?;
         #[cfg(not(feature = "controller"))]
         if config.controller {
@@ -57,10 +75,14 @@ impl NameServer {
         let state =
             Arc::new(State { config, routes: Default::default(), kv, started: Instant::now() });
 
-        let shared = state.clone();
-        let server =
-            Server::new(options, move |connection| Session::new(shared.clone(), &connection));
-        server.listen(listener).map_err(|source| ListenError {
+        let serve = |guard: Option<Guard>| {
+            let state = state.clone();
+            Server::new(options, move |connection| {
+                Guarded::new(guard.clone(), &connection, Session::new(state.clone(), &connection))
+            })
+        };
+        let (server, in_process) = (serve(security.guard), serve(None));
+        server.listen_with(listener, security.acceptor).map_err(|source| ListenError {
             role: "name server",
             address,
             source,
@@ -74,6 +96,7 @@ impl NameServer {
         Ok(Self {
             address,
             server,
+            in_process,
             #[cfg(feature = "controller")]
             controller,
             tasks: context.guard(),
@@ -85,9 +108,15 @@ impl NameServer {
         self.address
     }
 
+    /// Reaches it through memory, with every right: for a broker of the same process.
+    pub fn trusted_connector(&self) -> Arc<dyn Connector> {
+        self.in_process.in_process()
+    }
+
     /// Answers the requests in progress and closes every connection.
     pub async fn shutdown(self) {
         self.server.shutdown().await;
+        self.in_process.shutdown().await;
         self.tasks.stop().await;
     }
 }

@@ -41,6 +41,10 @@ impl ProxyError {
         Self::Request { code, message: message.to_string() }
     }
 
+    pub(crate) fn config(problem: impl Display) -> Self {
+        Self::Config(problem.to_string())
+    }
+
     /// A request whose `field` is at fault.
     pub(crate) fn field(code: Code, field: &str, problem: impl Display) -> Self {
         Self::new(code, format_args!("{field}: {problem}"))

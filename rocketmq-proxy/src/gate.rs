@@ -1,5 +1,6 @@
 //! What every request passes, whichever port it came to: a permit, authorization, hooks, metrics.
 
+use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -51,6 +52,10 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// The operation of a broker's check-back to a remoting producer, which shows that producer a
+    /// half message. The envelope is the producer's last heartbeat.
+    pub const CHECK_BACK: &'static str = "CheckTransaction";
+
     /// The port that it came to.
     pub fn protocol(&self) -> Protocol {
         match self.envelope {
@@ -76,6 +81,12 @@ pub enum Outcome {
 pub trait ProxyAuthRuntime: Send + Sync + 'static {
     /// Lets the request through, or says why not, usually with [`Code::Unauthorized`].
     async fn authorize(&self, call: &Call<'_>) -> ProxyResult<()>;
+
+    /// Waits until a request that was let through would no longer be. That ends it, if it is a
+    /// waiting poll or a telemetry stream.
+    async fn revoked(&self, _call: &Call<'_>) -> ProxyError {
+        pending().await
+    }
 }
 
 /// Runs around every request.
@@ -146,6 +157,28 @@ impl Gate {
         Passage { gate: self, call, began: Instant::now(), permit: None, outcome }
     }
 
+    /// Asks the auth runtime alone.
+    pub async fn authorize(&self, call: &Call<'_>) -> ProxyResult<()> {
+        match &self.auth {
+            Some(auth) => auth.authorize(call).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for `work`, unless the right to `call` goes first.
+    pub async fn unless_revoked<T>(
+        &self,
+        call: &Call<'_>,
+        work: impl Future<Output = T>,
+    ) -> ProxyResult<T> {
+        let Some(auth) = &self.auth else { return Ok(work.await) };
+        tokio::select! {
+            biased;
+            refusal = auth.revoked(call) => Err(refusal),
+            done = work => Ok(done),
+        }
+    }
+
     async fn permit(&self, area: Area) -> ProxyResult<SemaphorePermit<'_>> {
         let (permits, key) = match area {
             Area::Route => (&self.route, "routePermits"),
@@ -168,9 +201,7 @@ impl Passage<'_> {
     /// Returns once the request may run.
     pub async fn admit(&mut self, area: Area) -> ProxyResult<()> {
         let permit = self.gate.permit(area).await?;
-        if let Some(auth) = &self.gate.auth {
-            auth.authorize(self.call).await?;
-        }
+        self.gate.authorize(self.call).await?;
         for hook in &self.gate.hooks {
             hook.before(self.call).await?;
         }

@@ -20,6 +20,7 @@
 //! }
 //! ```
 
+mod auth;
 mod cluster;
 pub mod config;
 mod error;

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use rocketmq_auth::Security;
 use rocketmq_common::Clock;
 use rocketmq_remoting::Server;
 use rocketmq_runtime::{
@@ -35,6 +36,7 @@ pub struct ProxyRuntime {
     services: Option<Arc<dyn ServiceManager>>,
     sessions: Arc<dyn ClientSessionRegistry>,
     auth: Option<Arc<dyn ProxyAuthRuntime>>,
+    security: Option<Security>,
     hooks: Vec<Arc<dyn ProxyHook>>,
     metrics: ProxyMetrics,
     remoting_backend: Option<Arc<dyn RemotingBackend>>,
@@ -57,9 +59,14 @@ impl ProxyRuntimeBuilder {
         Self(ProxyRuntime { sessions, ..self.0 })
     }
 
-    /// Asks `auth` about every request on both ports.
+    /// Asks `auth` about every request on both ports, in place of the users and policies of `[auth]`.
     pub fn with_auth_runtime(self, auth: Arc<dyn ProxyAuthRuntime>) -> Self {
         Self(ProxyRuntime { auth: Some(auth), ..self.0 })
+    }
+
+    /// Shares the users and certificates of another server, in place of `[auth]` and `[tls]`.
+    pub fn with_security(self, security: Security) -> Self {
+        Self(ProxyRuntime { security: Some(security), ..self.0 })
     }
 
     /// Adds a hook, to run after those added before it.
@@ -103,6 +110,7 @@ impl ProxyRuntime {
             services: None,
             sessions: Arc::new(InMemorySessionRegistry::default()),
             auth: None,
+            security: None,
             hooks: Vec::new(),
             metrics: ProxyMetrics::default(),
             remoting_backend: None,
@@ -135,18 +143,28 @@ impl ProxyRuntime {
     }
 
     async fn open(mut self) -> ProxyResult<Proxy> {
-        let ProxyConfig { grpc, remoting, .. } = &self.config;
         self.config.validate()?;
-        let listener = GrpcListener::new(grpc)?;
+        let tasks = ServiceContext::current().child("proxy").guard();
+        // The embedded broker opens the security settings itself.
+        let embeds_broker = self.services.is_none() && self.config.mode == ProxyMode::Local;
+        if self.security.is_none() && !embeds_broker {
+            let (config, clock) = (self.config.clone(), self.clock.clone());
+            let open = move || config.security.open(&config.cluster.broker_cluster_name, clock);
+            let security = tokio::task::spawn_blocking(open).await.map_err(ProxyError::config)?;
+            let security = self.security.insert(security.map_err(ProxyError::config)?);
+            tasks.spawn_until_stopped(security.clone().run());
+        }
+        let ProxyConfig { grpc, remoting, .. } = &self.config;
         let (grpc_socket, grpc_addr) = listen("gRPC proxy", grpc.listen_addr)?;
         let remoting =
             remoting.enabled.then(|| listen(INGRESS, remoting.listen_addr)).transpose()?;
         let remoting_addr = remoting.as_ref().map(|&(_, address)| address);
         let (services, broker) = self.follow_mode().await?;
+        let Security { guard, acceptor, .. } = self.security.clone().unwrap_or_default();
+        self.auth = self.auth.or(guard.map(|guard| Arc::new(guard) as _));
         self.warn([grpc_addr].into_iter().chain(remoting_addr));
 
         let Self { config, sessions, auth, hooks, metrics, remoting_backend, clock, .. } = self;
-        let tasks = ServiceContext::current().child("proxy").guard();
         let gate = Gate::new(&config.runtime, auth, hooks, metrics.clone());
         let processor =
             MessagingProcessor::new(config, services, sessions.clone(), clock, tasks.stopping());
@@ -158,7 +176,7 @@ impl ProxyRuntime {
                 core.clone(),
                 remoting_backend.ok_or(ProxyError::Config(lack.into()))?,
             );
-            server.listen(socket).map_err(|source| ListenError {
+            server.listen_with(socket, acceptor.clone()).map_err(|source| ListenError {
                 role: INGRESS,
                 address,
                 source,
@@ -166,7 +184,7 @@ impl ProxyRuntime {
             Ok::<_, ProxyError>(server)
         });
         let ingress = ingress.transpose()?;
-        listener.serve(grpc_socket, core.clone(), &tasks);
+        GrpcListener(acceptor).serve(grpc_socket, core.clone(), &tasks);
         tasks.spawn_until_stopped(async move { core.processor.look_after_sessions().await });
         Ok(Proxy { grpc_addr, remoting_addr, sessions, metrics, tasks, ingress, broker })
     }
@@ -176,12 +194,21 @@ impl ProxyRuntime {
         match (self.services.take(), self.config.mode) {
             (Some(services), _) => Ok((services, None)),
             (None, ProxyMode::Cluster) => {
-                let cluster = Arc::new(ClusterServiceManager::new(self.config.cluster.clone())?);
+                let security = self.security.clone().unwrap_or_default();
+                let signs = self.config.enable_acl_rpc_hook_for_cluster_mode;
+                let connector = if signs { security.connector() } else { security.transport() };
+                let (config, connector) =
+                    (self.config.cluster.clone(), connector.map_err(ProxyError::config)?);
+                let cluster = Arc::new(ClusterServiceManager::with_connector(config, connector)?);
+                if let Some(guard) = security.guard.filter(|_| self.auth.is_none()) {
+                    cluster.mirror_users(guard).await;
+                }
                 self.remoting_backend.get_or_insert(cluster.clone());
                 Ok((cluster, None))
             }
             (None, ProxyMode::Local) => {
                 let broker = start_broker(&self.config, self.clock.clone()).await?;
+                self.security.get_or_insert_with(|| broker.security().clone());
                 self.remoting_backend
                     .get_or_insert_with(|| Arc::new(LocalRemotingBackend::new(&broker)));
                 let services =
@@ -192,10 +219,20 @@ impl ProxyRuntime {
     }
 
     fn warn(&self, addresses: impl Iterator<Item = SocketAddr>) {
-        if self.config.enable_acl_rpc_hook_for_cluster_mode {
-            tracing::warn!(
-                "enableAclRpcHookForClusterMode: the proxy has no credentials to sign with"
-            );
+        let has_credentials = self.security.as_ref().is_some_and(|it| it.credentials.is_some());
+        let signs = self.config.enable_acl_rpc_hook_for_cluster_mode;
+        let problem = match (self.config.mode, signs, has_credentials) {
+            (ProxyMode::Cluster, true, false) => Some("the proxy has no credentials to sign with"),
+            (ProxyMode::Cluster, false, true) => {
+                Some("it is off, so the proxy's credentials sign nothing")
+            }
+            (ProxyMode::Cluster, true, true) if self.auth.is_none() => {
+                Some("the proxy signs for every client, and checks none")
+            }
+            _ => None,
+        };
+        if let Some(problem) = problem {
+            tracing::warn!("enableAclRpcHookForClusterMode: {problem}");
         }
         for address in
             addresses.filter(|address| self.auth.is_none() && !address.ip().is_loopback())

@@ -6,6 +6,8 @@
 #[cfg(feature = "standalone")]
 mod standalone;
 
+#[cfg(feature = "auth")]
+pub use rocketmq_auth as auth;
 #[cfg(feature = "broker")]
 pub use rocketmq_broker as broker;
 #[cfg(feature = "client")]

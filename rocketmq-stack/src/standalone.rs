@@ -201,6 +201,7 @@ async fn start_proxy(
     let services = LocalServiceManager::new(broker.broker().clone(), broker.store_host());
     let proxy = ProxyRuntime::builder(config)
         .with_service_manager(Arc::new(services))
+        .with_security(broker.security().clone())
         .with_clock(broker.broker().clock().clone());
     proxy.with_context(context.clone()).build().start().await
 }
@@ -224,8 +225,9 @@ fn start_name_servers(
             kv_path: Some(kv_path),
             ..NamesrvConfig::default()
         };
-        let server = NameServer::start(config, context.child(&name))?;
-        broker.add_name_server(&name, dialable(server.address()));
+        let server =
+            NameServer::start_with(config, broker.security().clone(), context.child(&name))?;
+        broker.add_name_server(&name, dialable(server.address()), server.trusted_connector());
         started.push((name, server));
     }
     Ok(())

@@ -38,6 +38,7 @@
 //!
 //! To follow a write, read `log.rs` and then `writer.rs`. The bytes are in `format/`.
 
+mod backup;
 mod buffer;
 mod cache;
 mod catalog;
@@ -59,6 +60,7 @@ mod store;
 mod timers;
 mod writer;
 
+pub use backup::{Backup, Extent};
 pub use disk::{Access, Disk, File, FileName, Folder, LocalDisk, MemoryDisk};
 pub use error::Error;
 pub use index::{Key, Label, Location, QueueId, Row};

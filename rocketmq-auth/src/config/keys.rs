@@ -11,7 +11,7 @@ use crate::{AddressList, Algorithm, Secret, named};
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_security_keys {
-    ($then:path; $($arguments:tt)*) => { $then! { $($arguments)*
+    ([$($then:tt)+] $($arguments:tt)*) => { $($then)+! { $($arguments)*
         {
             /// Whether requests must be signed by a known user.
             "authenticationEnabled" => authentication: bool = "false",
@@ -74,33 +74,33 @@ macro_rules! with_security_keys {
     }};
 }
 
-/// The array of `$base` and the security keys, for a configuration whose field `security` is a
+/// The array of `$base` and the security keys, for a `$root` whose field `security` is a
 /// [`SecurityConfig`](crate::SecurityConfig). The two literals begin the paths of its sections.
 #[macro_export]
 macro_rules! security_keys {
-    ($base:expr, $access:literal, $tls:literal) => {
-        $crate::with_security_keys!($crate::security_keys; @keys $base, $access, $tls,)
-    };
-    (@keys $base:expr, $access:literal, $tls:literal, $access_keys:tt $tls_keys:tt) => {{
+    (@keys $root:ty, $base:expr, $access:literal, $tls:literal, $access_keys:tt $tls_keys:tt) => {{
         use $crate::expansion::{ACCESS, Key, TLS};
         Key::join::<{ $base.len() + ACCESS.len() + TLS.len() }>(
             $base,
             &Key::join::<{ ACCESS.len() + TLS.len() }>(
-                &$crate::security_keys!(@section access $access $access_keys),
-                &$crate::security_keys!(@section tls $tls $tls_keys),
+                &$crate::security_keys!(@section $root, access $access $access_keys),
+                &$crate::security_keys!(@section $root, tls $tls $tls_keys),
             ),
         )
     }};
-    (@section $section:ident $prefix:literal {$(
+    (@section $root:ty, $section:ident $prefix:literal {$(
         $(#[doc = $about:literal])+ $path:literal $(| $java:literal)? => $field:ident: $type:ty = $default:literal,
     )+}) => {
-        [$(Key {
+        [$(Key::<$root> {
             path: concat!($prefix, $path),
             java: [$(Some($java),)? None][0],
             about: concat!($($about),+),
             get: |config| Key::describe(&config.security.$section.$field),
             set: |config, text| $crate::expansion::parse(text).map(|value| config.security.$section.$field = value),
         },)+]
+    };
+    ($root:ty: $base:expr, $access:literal, $tls:literal) => {
+        $crate::with_security_keys!([$crate::security_keys] @keys $root, $base, $access, $tls,)
     };
 }
 
@@ -119,7 +119,7 @@ macro_rules! sections {
     };
 }
 
-with_security_keys!(sections;);
+with_security_keys!([sections]);
 
 /// What [`security_keys!`] expands to.
 #[doc(hidden)]

@@ -18,9 +18,7 @@ use rocketmq_runtime::config::ConfigError;
 use rocketmq_runtime::security::Protection;
 
 use crate::guard::{Exceptions, Settings};
-use crate::{ChangeError, Credentials, Guard, Secret};
-
-const ROSTER_FILE: &str = "users.json";
+use crate::{ChangeError, Credentials, Guard, Roster, Secret};
 
 /// The security settings of a broker, a name server or a proxy.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -195,7 +193,7 @@ impl SecurityConfig {
             unauthenticated,
             unauthorized,
             max_skew: Some(access.max_skew.millis()).filter(|skew| !skew.is_zero()),
-            roster_file: access.directory.as_ref().map(|directory| directory.join(ROSTER_FILE)),
+            roster_file: access.directory.as_ref().map(|directory| directory.join(Roster::FILE)),
             acl_files,
         })?;
         self.super_users()?.into_iter().try_for_each(|user| guard.provide_super_user(user))?;

@@ -23,7 +23,7 @@ pub(super) async fn answer(
 ) -> Reply {
     let work = move || {
         let (attempt, view) = (Attempt::remoting(&request, peer), guard.view());
-        let is_super = view.signer(&attempt).is_some_and(|it| it.user_type == UserType::Super);
+        let is_super = view.signer(&attempt).is_some_and(|(_, it)| it.user_type == UserType::Super);
         let admin = Admin { guard: &guard, view: &view, request: &request, attempt, is_super };
         admin.run(code).unwrap_or_else(|error| match error {
             ChangeError::NotSuper => attempt.refuse(Denial::Forbidden(error.to_string())).into(),
@@ -113,10 +113,9 @@ impl Admin<'_> {
             });
         };
         let resource = resource.parse().map_err(invalid)?;
-        let what = format!("{policy_type} entry for {:?}", format!("{resource}"));
-        self.change(name, format!("lost its {what}"), |roster| {
-            let was_there = roster.account(name)?.policies.remove(policy_type, &resource);
-            was_there.then_some(()).ok_or_else(|| invalid(format!("the user has no {what}")))
+        let what = format!("has no {policy_type} entry for {:?}", format!("{resource}"));
+        self.change(name, what, |roster| {
+            roster.account(name).map(|account| account.policies.remove(policy_type, &resource))
         })
     }
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use rocketmq_remoting::{Answered, Frame, Responder};
+use rocketmq_remoting::{Answered, BoxFuture, Connection, Frame, Handler, Reply, Responder};
 use tokio::sync::watch;
 
 use super::judge::View;
@@ -27,20 +27,8 @@ impl Gatekeeper {
         Self { guard, peer, changes, view }
     }
 
-    /// Refuses `request` or hands `responder` back, as a name server must: look-ups are open.
-    pub fn screen_for_name_server<'r>(
-        &mut self,
-        request: &Frame,
-        responder: Responder<'r>,
-    ) -> ControlFlow<Answered, Responder<'r>> {
-        match request.request_code() {
-            Some(code) if rules::is_look_up(code) => ControlFlow::Continue(responder),
-            _ => self.screen(request, responder),
-        }
-    }
-
-    /// The same for a broker. It also answers the requests that manage users, and ends a long poll
-    /// once the right to it is gone.
+    /// Refuses `request`, or hands `responder` back for a broker to answer with. It also answers the
+    /// requests that manage users, and ends a long poll once the right to it is gone.
     pub fn screen_for_broker<'r>(
         &mut self,
         request: &Frame,
@@ -79,5 +67,40 @@ impl Gatekeeper {
             Ok(()) => ControlFlow::Continue(responder),
             Err(denial) => ControlFlow::Break(responder.send(denial)),
         }
+    }
+}
+
+/// The handler of a name server or a controller, behind a guard if there is one. Look-ups are open.
+pub struct Guarded<H> {
+    gatekeeper: Option<Gatekeeper>,
+    handler: H,
+}
+
+impl<H> Guarded<H> {
+    /// Screens what `connection` asks of `handler`.
+    pub fn new(guard: Option<Guard>, connection: &Connection, handler: H) -> Self {
+        Self {
+            gatekeeper: guard.map(|it| Gatekeeper::new(it, connection.endpoints().peer)),
+            handler,
+        }
+    }
+}
+
+impl<H: Handler> Handler for Guarded<H> {
+    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+        let screened = match &mut self.gatekeeper {
+            Some(gatekeeper) if !request.request_code().is_some_and(rules::is_look_up) => {
+                gatekeeper.screen(request, responder)
+            }
+            _ => ControlFlow::Continue(responder),
+        };
+        match screened {
+            ControlFlow::Continue(responder) => self.handler.handle(request, responder),
+            ControlFlow::Break(answered) => answered,
+        }
+    }
+
+    fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
+        self.handler.gate(mark)
     }
 }

@@ -114,6 +114,8 @@ pub(super) struct View {
     pub trusted: Vec<AddressList>,
     /// Stands in for the key of an unknown user, so that a refusal takes as long.
     pub decoy: Key,
+    /// That of the guard's own roster.
+    pub fingerprint: u64,
 }
 
 impl View {
@@ -167,10 +169,10 @@ impl View {
     }
 
     /// The account that signed `attempt`, whatever the lists of exceptions say.
-    pub fn signer(&self, attempt: &Attempt) -> Option<&Account> {
+    pub fn signer<'a>(&self, attempt: &Attempt<'a>) -> Option<(&'a str, &Account)> {
         let proof = attempt.proof()?;
         let member = self.members.get(proof.user)?;
-        self.authenticate(Some(&proof), Some(member)).ok().map(|()| &*member.account)
+        self.authenticate(Some(&proof), Some(member)).ok().map(|()| (proof.user, &*member.account))
     }
 
     fn authenticate(&self, proof: Option<&Proof>, member: Option<&Member>) -> Result<(), Denial> {

@@ -8,6 +8,7 @@ mod acl_file;
 mod admin;
 mod gatekeeper;
 mod judge;
+mod maintenance;
 mod rights;
 mod roster;
 mod rules;
@@ -22,10 +23,11 @@ use std::time::Duration;
 
 pub(crate) use acl_file::check as check_acl_file;
 use acl_file::{Contents, Imported};
-pub use gatekeeper::Gatekeeper;
+pub use gatekeeper::{Gatekeeper, Guarded};
 pub(crate) use judge::Exceptions;
 pub use judge::{Attempt, Denial, Envelope, GrpcCall};
 use judge::{Member, View};
+pub use maintenance::{Budget, MaintenancePolicy};
 use parking_lot::Mutex;
 use rocketmq_common::Clock;
 use rocketmq_runtime::config::ConfigError;
@@ -82,7 +84,12 @@ impl Sources {
         });
         let (trusted, decoy) =
             (self.imported.trusted.clone(), Key::new(algorithm, &Secret::default()));
-        Arc::new(View { members: members.collect(), trusted, decoy })
+        Arc::new(View {
+            members: members.collect(),
+            trusted,
+            decoy,
+            fingerprint: self.own.fingerprint(),
+        })
     }
 }
 
@@ -150,15 +157,9 @@ impl Guard {
         self.0.sources.lock().own.clone()
     }
 
-    /// Waits until the version of the [roster](Self::roster) is not `known`, and returns it.
-    pub async fn roster_other_than(&self, known: u64) -> Roster {
-        let mut changes = self.0.view.subscribe();
-        loop {
-            if let Some(roster) = Some(self.roster()).filter(|roster| roster.version != known) {
-                return roster;
-            }
-            changes.changed().await.expect("the guard holds the sender");
-        }
+    /// A hash of the [roster](Self::roster), by which a replica tells whether it has the same.
+    pub fn fingerprint(&self) -> u64 {
+        self.0.view.borrow().fingerprint
     }
 
     /// Changes the roster, unless `edit` fails. Blocks until that is synced.
@@ -169,14 +170,13 @@ impl Guard {
         let mut sources = self.0.sources.lock();
         let mut roster = sources.own.clone();
         edit(&mut roster)?;
-        if roster.users == sources.own.users {
+        if roster == sources.own {
             return Ok(());
         }
-        roster.version = sources.own.version.wrapping_add(1);
         self.adopt(&mut sources, roster)
     }
 
-    /// Takes another server's roster, version and all, as its own. Blocks until that is synced.
+    /// Takes another server's roster as its own. Blocks until that is synced.
     pub fn replace(&self, roster: Roster) -> Result<(), ChangeError> {
         self.adopt(&mut self.0.sources.lock(), roster)
     }

@@ -42,12 +42,11 @@ impl Rights {
         table.arrange();
     }
 
-    /// Removes the entries about `resource`, and says whether there were any.
-    pub fn remove(&mut self, policy_type: PolicyType, resource: &Resource) -> bool {
+    /// Removes the entries about `resource`.
+    pub fn remove(&mut self, policy_type: PolicyType, resource: &Resource) {
         let table = &mut self.0[policy_type as usize];
-        let removed = table.entries.extract_if(.., |entry| entry.resource == *resource).count();
+        table.entries.retain(|entry| entry.resource != *resource);
         table.arrange();
-        removed > 0
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use rocketmq_runtime::config::decode_text;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::rights::Rights;
 use crate::{Acl, AddressList, Policy, ResourceKind, Secret, User, UserStatus, UserType};
@@ -68,12 +69,12 @@ impl Account {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Roster {
-    /// Counts the changes that it has had.
-    pub version: u64,
     pub(super) users: BTreeMap<String, Arc<Account>>,
 }
 
 impl Roster {
+    pub(crate) const FILE: &str = "users.json";
+
     /// What a broker's lists of users and of policies add up to.
     pub fn from_lists(users: Vec<User>, acls: Vec<Acl>) -> Result<Self, ChangeError> {
         let mut roster = Self::default();
@@ -107,16 +108,15 @@ impl Roster {
         else {
             return Err(invalid(format!("the user {username:?} has no password")));
         };
-        if self.users.contains_key(&username) {
-            return Err(invalid(format!("the user {username:?} exists already")));
-        }
         let (user_type, user_status) =
             (user_type.unwrap_or_default(), user_status.unwrap_or_default());
-        self.users.insert(
-            username,
-            Account { password, user_type, user_status, ..<_>::default() }.into(),
-        );
-        Ok(())
+        let new = Account { password, user_type, user_status, ..Account::default() };
+        let account = self.users.entry(username.clone()).or_insert_with(|| new.clone().into());
+        // Tools tell every member of a replica group, so the same request may come twice.
+        let is_as_asked = account.user(&username) == new.user(&username);
+        is_as_asked
+            .then_some(())
+            .ok_or_else(|| invalid(format!("the user {username:?} exists already")))
     }
 
     /// Changes what `user` names. A blank password changes nothing.
@@ -152,9 +152,19 @@ impl Roster {
         Ok(())
     }
 
+    /// Writes it where a server whose `authConfigPath` is `directory` will find it.
+    pub fn save_in(&self, directory: &Path) -> Result<(), ChangeError> {
+        self.store(Some(&directory.join(Self::FILE)))
+    }
+
     pub(super) fn account(&mut self, name: &str) -> Result<&mut Account, ChangeError> {
         let missing = || invalid(format!("the user {:?} does not exist", super::excerpt(name)));
         self.users.get_mut(name).map(Arc::make_mut).ok_or_else(missing)
+    }
+
+    pub(super) fn fingerprint(&self) -> u64 {
+        let digest = Sha256::digest(serde_json::to_vec(self).unwrap_or_default());
+        digest.iter().take(8).fold(0, |number, &byte| number << 8 | u64::from(byte))
     }
 
     pub(super) fn read(path: &Path) -> io::Result<Self> {

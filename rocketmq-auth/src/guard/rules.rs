@@ -47,8 +47,8 @@ impl<'a> Need<'a> {
         Self { actions, kind: ResourceKind::Group, name: group.into() }
     }
 
-    fn into_owned(self) -> Need<'static> {
-        Need { name: self.name.into_owned().into(), ..self }
+    fn into_owned<'any>(self) -> Need<'any> {
+        Need { actions: self.actions, kind: self.kind, name: self.name.into_owned().into() }
     }
 }
 

@@ -177,14 +177,16 @@ fn migration_makes_users_that_outlive_the_file() {
     assert!(passes(&guard, &send(SHOP, "orders")) && !passes(&guard, &send(SHOP, "other")));
 }
 
-#[tokio::test]
-async fn users_are_stored_for_the_owner_alone_and_can_replace_a_replicas() {
+#[test]
+fn users_are_stored_for_the_owner_alone_and_can_replace_a_replicas() {
     let [master_directory, replica_directory] = [(); 2].map(|()| TempDir::new().unwrap());
     let (master, replica) =
         (open(&config(master_directory.path())), open(&config(replica_directory.path())));
-    let copy = async |known| {
-        let sent = serde_json::to_vec(&master.roster_other_than(known).await).unwrap();
+    let copy = || {
+        assert_ne!(replica.fingerprint(), master.fingerprint());
+        let sent = serde_json::to_vec(&master.roster()).unwrap();
         replica.replace(serde_json::from_slice(&sent).unwrap()).unwrap();
+        assert_eq!(replica.fingerprint(), master.fingerprint());
         open(&config(replica_directory.path()))
     };
     let entries = vec![Entry::allow("Topic:orders", &[Action::Pub]).unwrap()];
@@ -192,7 +194,7 @@ async fn users_are_stored_for_the_owner_alone_and_can_replace_a_replicas() {
     master
         .edit(|roster| roster.put_policy("shop", Policy { entries, ..Policy::default() }))
         .unwrap();
-    assert!(passes(&copy(0).await, &send(SHOP, "orders")));
+    assert!(passes(&copy(), &send(SHOP, "orders")));
 
     let disabled = User {
         username: "shop".into(),
@@ -200,7 +202,7 @@ async fn users_are_stored_for_the_owner_alone_and_can_replace_a_replicas() {
         ..User::default()
     };
     master.edit(|roster| roster.update_user(disabled)).unwrap();
-    assert!(!passes(&copy(replica.roster().version).await, &send(SHOP, "orders")));
+    assert!(!passes(&copy(), &send(SHOP, "orders")));
 
     let mode = |path| {
         fs::metadata(master_directory.path().join(path)).unwrap().permissions().mode() & 0o777

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use rocketmq_broker::config::{BrokerConfig, Format, Name, NameServers, ValidatedBrokerConfig};
 use rocketmq_broker::{BrokerStartupError, Builder};
-use rocketmq_runtime::process::{self, Environment, EnvironmentError, Process, print_line};
+use rocketmq_runtime::process::{self, Environment, EnvironmentError, print_line};
 use rocketmq_runtime::{BoxError, DEFAULT_DATA_DIRECTORY};
 
 const NAME: &str = "rocketmq-broker-rust";
@@ -86,7 +86,7 @@ async fn run(args: Args) -> Result<(), BoxError> {
     }
 
     let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
-    let process = Process::start(&environment, &config.bind_addresses())?;
+    let process = config.start_process(&environment)?;
     let broker = Builder::new(process.context.child("broker"), telemetry)
         .with_validated_config(config)
         .build();
@@ -136,6 +136,7 @@ fn resolve_config(
 
     config.store.ha_port = config.store.ha_port.or(Some(config.default_ha_port()));
 
+    config.security.apply_environment(environment)?;
     let config = config.validate()?;
     if let Some(listener) =
         config.listeners().iter().find(|listener| listener.namesrv_port.is_some())

@@ -7,7 +7,7 @@ use rocketmq_runtime::{BoxError, ShutdownReport};
 /// The steps of start-up that can fail, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StartupStep {
-    /// Locking the data directory and recovering the store.
+    /// Locking the data directory, reading users and certificates, and recovering the store.
     Storage,
     /// Opening the ports.
     Listeners,

@@ -39,8 +39,9 @@ use std::sync::Arc;
 pub use error::{BrokerStartupError, StartupStep};
 pub use facade::ProxyBrokerFacade;
 pub use listener::ListenerAddresses;
+use rocketmq_auth::Security;
 use rocketmq_common::Clock;
-use rocketmq_remoting::Tcp;
+use rocketmq_remoting::Connector;
 use rocketmq_runtime::{
     BoxError, ChildServiceContext, LifecycleError, ServiceLifecycle, ShutdownReport, TaskGuard,
     TelemetryRuntimeGuard,
@@ -48,7 +49,9 @@ use rocketmq_runtime::{
 pub use running::{BrokerReadiness, Running};
 
 use crate::config::ValidatedBrokerConfig;
+use crate::registration::Connectors;
 use crate::replication::Node;
+use crate::security::Protection;
 use crate::{Broker, Disk, LocalDisk};
 
 /// Gathers what a broker is made from.
@@ -120,6 +123,9 @@ pub struct Configured {
 pub struct Initialized {
     broker: Broker,
     node: Option<Node>,
+    security: Security,
+    protection: Option<Protection>,
+    name_servers: Connectors,
 }
 
 impl<S> BrokerBootstrap<S> {
@@ -136,19 +142,40 @@ impl BrokerBootstrap<Configured> {
         let config = host.config.clone();
         let open = async move {
             let (settings, replication) = (config.settings(), config.replication().cloned());
-            let local = move || LocalDisk::open_with_log(config.store_root(), config.commit_log());
-            let disk = match disk {
-                Some(disk) => disk,
-                None => Arc::new(tokio::task::spawn_blocking(local).await??),
+            let opening_clock = clock.clone();
+            let open_files = move || {
+                // The store's lock also covers the file of users.
+                let disk: Arc<dyn Disk> = match disk {
+                    Some(disk) => disk,
+                    None => Arc::new(LocalDisk::open_with_log(
+                        config.store_root(),
+                        config.commit_log(),
+                    )?),
+                };
+                let security = config
+                    .sections()
+                    .security
+                    .open(&config.settings().cluster_name, opening_clock)?;
+                let mut name_servers = Connectors::default();
+                for address in config.listeners().iter().flat_map(|it| &it.name_servers) {
+                    name_servers.0.insert(address.clone(), security.connector()?);
+                }
+                let protection = Protection::open(&config, &security)?;
+                Ok::<_, BoxError>((disk, security, protection, name_servers))
             };
-            let Some(replication) = replication.map(|ha| ha.node) else {
-                return Ok(Initialized {
-                    broker: Broker::open(settings, disk, clock).await?,
-                    node: None,
-                });
+            let (disk, security, protection, name_servers) =
+                tokio::task::spawn_blocking(open_files).await??;
+            let (broker, node) = match replication {
+                None => (Broker::open(settings, disk, clock).await?, None),
+                Some(ha) => {
+                    let users = security.guard.clone().map(|guard| Arc::new(guard) as _);
+                    let node =
+                        Node::open(ha.node, settings, disk, clock, security.connector()?, users)
+                            .await?;
+                    (node.broker(), Some(node))
+                }
             };
-            let node = Node::open(replication, settings, disk, clock, Arc::new(Tcp), None).await?;
-            Ok::<_, BoxError>(Initialized { broker: node.broker(), node: Some(node) })
+            Ok(Initialized { broker, node, security, protection, name_servers })
         };
         match host.run(open).await {
             Ok(state) => Ok(BrokerBootstrap { host, state }),
@@ -181,8 +208,19 @@ impl BrokerBootstrap<Initialized> {
         &self.state.broker
     }
 
-    /// Has the listener called `listener` register with a further name server.
-    pub fn add_name_server(&mut self, listener: &str, address: SocketAddr) {
+    /// Its users and certificates, for other servers of this process to share.
+    pub fn security(&self) -> &Security {
+        &self.state.security
+    }
+
+    /// Has the listener called `listener` register with a further name server, which `connector` reaches.
+    pub fn add_name_server(
+        &mut self,
+        listener: &str,
+        address: SocketAddr,
+        connector: Arc<dyn Connector>,
+    ) {
+        self.state.name_servers.0.insert(address.to_string(), connector);
         self.host.config.add_name_server(listener, address);
     }
 

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use rocketmq_auth::Security;
 use rocketmq_remoting::{Options, Server};
 use rocketmq_runtime::{BoxError, listen};
 use tokio::sync::watch;
@@ -10,6 +11,7 @@ use super::{Host, ListenerAddresses};
 use crate::Error;
 use crate::registration::ha_address;
 use crate::replication::{Mode, Node};
+use crate::security::HaPort;
 
 pub(super) struct Replicated {
     pub node: Node,
@@ -22,14 +24,20 @@ pub(super) struct Replicated {
 
 impl Replicated {
     /// Opens the HA port and lets the node take its role.
-    pub fn start(host: &Host, node: &Node, main: &ListenerAddresses) -> Result<Self, BoxError> {
+    pub fn start(
+        host: &Host,
+        node: &Node,
+        main: &ListenerAddresses,
+        security: &Security,
+    ) -> Result<Self, BoxError> {
         let (config, replication) =
             (host.config.sections(), host.config.replication().ok_or("no HA port")?);
         let (socket, address) = listen("HA port", replication.bind)?;
-        let serving = node.clone();
-        let server =
-            Server::new(Options::default(), move |connection| serving.handler(&connection));
-        server.listen(socket)?;
+        let (serving, guard) = (node.clone(), security.guard.clone());
+        let server = Server::new(Options::default(), move |connection| {
+            HaPort::handler(&serving, guard.clone(), &connection)
+        });
+        server.listen_with(socket, security.acceptor.clone())?;
 
         let master = config.store.ha_master.as_ref();
         master.inspect(|master| node.follow(&master.with_port(DEFAULT_HA_PORT)));

@@ -4,7 +4,8 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use futures_util::future::{join_all, try_join_all};
-use rocketmq_remoting::{Options, Pool, Server};
+use rocketmq_auth::Security;
+use rocketmq_remoting::{NoRequests, Options, Pool, Server};
 use rocketmq_runtime::{BoxError, ChildServiceContext, ReadinessCheck, Service, ShutdownReport};
 use tokio::sync::watch;
 
@@ -28,6 +29,7 @@ pub struct Running {
     addresses: Vec<ListenerAddresses>,
     store_host: SocketAddr,
     servers: Vec<Server>,
+    security: Security,
     duty: watch::Receiver<Duty>,
     replicated: Option<Replicated>,
 }
@@ -87,7 +89,7 @@ impl BrokerBootstrap<Initialized> {
 impl Host {
     fn serve(
         &self,
-        Initialized { broker, node }: &Initialized,
+        Initialized { broker, node, security, protection, name_servers }: &Initialized,
         listeners: Vec<OpenListener>,
     ) -> Result<Running, BoxError> {
         let _runtime = self.tasks.runtime().enter();
@@ -98,8 +100,10 @@ impl Host {
 
         let registration = self.tasks.child("registration");
         let bound = self.config.listeners().iter().zip(addresses.iter().map(|open| open.address));
-        let replicated =
-            node.as_ref().map(|node| Replicated::start(self, node, &addresses[0])).transpose()?;
+        let replicated = node
+            .as_ref()
+            .map(|node| Replicated::start(self, node, &addresses[0], security))
+            .transpose()?;
         let alone = || {
             watch::channel(Duty {
                 broker: broker.clone(),
@@ -117,25 +121,31 @@ impl Host {
             seeker.flatten(),
             &config.broker,
             bound,
+            name_servers,
             &registration,
         );
 
         let options =
             Options { idle_timeout: config.broker.idle_seconds.seconds(), ..Options::default() };
         let make_front = {
-            let announcer = announcer.clone();
+            let (announcer, protection) = (announcer.clone(), protection.clone());
             move |broker: Broker| {
                 Front::new(
                     broker.clone(),
                     announcer.clone(),
                     LiveConfig::new(broker, config.clone()),
                 )
+                .behind(protection.clone())
             }
         };
         let front = make_front(broker.clone());
-        let node_front = node
-            .clone()
-            .map(|node| NodeFront::new(node, front.clone(), Pool::default(), make_front));
+        // A request that is passed on keeps its client's signature.
+        let relay =
+            || security.transport().map(|it| Pool::new(it, Options::default(), |_| NoRequests));
+        let node_front = match node.clone() {
+            Some(node) => Some(NodeFront::new(node, front.clone(), relay()?, make_front)),
+            None => None,
+        };
         let server = |store_host| match (front.clone(), node_front.clone()) {
             (_, Some(front)) => {
                 Server::new(options, move |connection| front.handler(connection, store_host))
@@ -147,7 +157,9 @@ impl Host {
         let (mut servers, store_host) = (Vec::new(), listeners[0].store_host);
         for OpenListener { sockets, store_host, .. } in listeners {
             let server = server(store_host);
-            sockets.into_iter().try_for_each(|socket| server.listen(socket).map(drop))?;
+            sockets.into_iter().try_for_each(|socket| {
+                server.listen_with(socket, security.acceptor.clone()).map(drop)
+            })?;
             servers.push(server);
         }
 
@@ -156,6 +168,7 @@ impl Host {
             None => self.start_background_work(broker.clone(), front.clone()),
         }
         self.follow_log_filter();
+        self.tasks.spawn_until_stopped(security.clone().run());
         let facade =
             ProxyBrokerFacade { broker: broker.clone(), front, connector: servers[0].in_process() };
         Ok(Running {
@@ -167,6 +180,7 @@ impl Host {
             servers,
             duty,
             replicated,
+            security: security.clone(),
         })
     }
 
@@ -203,6 +217,11 @@ impl BrokerBootstrap<Running> {
     /// The broker as one of a replica group, and the address of its HA port, if it has one.
     pub fn node(&self) -> Option<(&Node, SocketAddr)> {
         self.state.replicated.as_ref().map(|replicated| (&replicated.node, replicated.address))
+    }
+
+    /// Its users and certificates, for other servers of this process to share.
+    pub fn security(&self) -> &Security {
+        &self.state.security
     }
 
     /// The address of the main listener.

@@ -46,18 +46,12 @@ pub(super) const KEYS: &[Foreign] = &[
         reason: "Epochs and the broker's identity are kept with the log, and replicas are counted",
         names: "storePathEpochFile storePathBrokerIdentity totalReplicas",
     },
+    rocketmq_auth::REFUSED_KEYS,
+    rocketmq_auth::INAPPLICABLE_KEYS,
     Foreign {
         treatment: Refused,
-        reason: "this version has no authentication, authorization or TLS",
-        names: "aclEnable=false aclFile aclFileWatchEnabled=false aclFileWatchIntervalMillis
-                authConfigPath authenticationEnabled=false authorizationEnabled=false
-                authentication* authorization* initAuthenticationUser
-                innerClientAuthenticationCredentials migrateAuthFromV1Enabled=false
-                signatureAlgorithm requestTimestampExpiredMillis=0 maintenanceEnabled=false
-                maintenance* useTLS=false tls*
-                broker.brokerServerConfig.tlsConfig.enable=false
-                broker.brokerServerConfig.tlsConfig.* socksProxyConfig={}
-                configBlackList=configBlackList;brokerConfigPath",
+        reason: "servers are called directly, and what may be set remotely is a fixed list",
+        names: "socksProxyConfig={} configBlackList=configBlackList;brokerConfigPath",
     },
     Foreign {
         treatment: Refused,
@@ -174,7 +168,7 @@ pub(super) const KEYS: &[Foreign] = &[
                 syncControllerMetadataPeriod syncMasterFlushOffsetWhenStartup
                 checkSyncStateSetPeriod   brokerNotActiveTimeoutMillis
                 sendHeartbeatTimeoutMillis skipPreOnline *UpdateVersionStep metric* *Metrics
-                *MetricsEnable userCache* aclCache* statefulAuth* configName clusterName",
+                *MetricsEnable configName clusterName",
     },
     Foreign {
         treatment: NotApplicable,

@@ -22,6 +22,7 @@ mod live;
 mod reference;
 mod replication;
 mod sections;
+mod security;
 mod validated;
 mod values;
 
@@ -32,13 +33,20 @@ pub use address::{AddressError, Advertised, NameServers};
 pub use live::LiveConfig;
 pub(crate) use live::follow_log_filter;
 pub use replication::ValidatedReplication;
+use rocketmq_auth::{SecurityConfig, security_keys};
 use rocketmq_runtime::config::{Assignment, Loaded, Schema};
 pub use rocketmq_runtime::config::{Bounded, ConfigError, ConversionReport, Format, Source};
-pub use sections::{BrokerSection, ListenerSection, LoggingSection, StoreSection};
+pub use sections::{
+    BrokerSection, ListenerSection, LoggingSection, MaintenanceSection, StoreSection,
+};
+pub(crate) use security::AUTH_DIRECTORY;
 pub use validated::{Listener, MAIN_LISTENER, ValidatedBrokerConfig};
 pub use values::{BrokerRole, DelayLevels, FlushDiskType, Name, StoreType};
 
-const SCHEMA: Schema<BrokerConfig> = Schema { keys: sections::KEYS, foreign: foreign::KEYS };
+const SCHEMA: Schema<BrokerConfig> = Schema {
+    keys: &security_keys!(BrokerConfig: sections::KEYS, "broker.", "broker.brokerServerConfig.tlsConfig."),
+    foreign: foreign::KEYS,
+};
 const LISTENER_SCHEMA: Schema<ListenerSection> =
     Schema { keys: sections::LISTENER_KEYS, foreign: &[] };
 const LISTENER_PREFIX: &str = "broker.listeners.";
@@ -54,6 +62,10 @@ pub struct BrokerConfig {
     pub store: StoreSection,
     /// The log for operators.
     pub logging: LoggingSection,
+    /// Authentication, authorization and TLS.
+    pub security: SecurityConfig,
+    /// Checkpoints on request.
+    pub maintenance: MaintenanceSection,
     origin: Origin,
 }
 
@@ -95,6 +107,7 @@ impl BrokerConfig {
             config.logging.filter = filter;
         }
 
+        config.security.conf_directory = source.path.parent().map(Into::into);
         config.origin = Origin { file: Some((source.path, source.format)), lines, report };
         Ok(config)
     }

@@ -92,6 +92,20 @@ config_sections! {
         "broker.maxLiteSubscriptionCount" => max_lite_subscriptions: Count = "100000",
     }
 
+    /// The keys of `[broker]` that allow checkpoints on request.
+    pub struct MaintenanceSection in maintenance {
+        /// Whether maintenance requests are served.
+        "broker.maintenanceEnabled" => enabled: bool = "false",
+        /// The file that says who may make them.
+        "broker.maintenancePolicyPath" => policy: Option<PathBuf> = "",
+        /// The `policy_version` that it must have.
+        "broker.maintenancePolicyVersion" => policy_version: Bounded<0, { i64::MAX as u64 }> = "0",
+        /// The SHA-256 that it must have, in lower-case hex.
+        "broker.maintenancePolicySha256" => policy_sha256: String = "",
+        /// Where checkpoints go, apart from the data directory.
+        "broker.maintenanceCheckpointRoot" => root: Option<PathBuf> = "",
+    }
+
     /// The `[store]` section.
     pub struct StoreSection in store {
         /// The data directory. Unset, it is the broker's root, or else `rocketmq-data`.

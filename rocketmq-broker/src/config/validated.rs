@@ -97,6 +97,7 @@ impl BrokerConfig {
                 "the log lies in one directory, not in a list of them",
             ));
         }
+        self.resolve_security(&store_root)?;
         let log_directory = self.broker.root.get_or_insert_with(|| store_root.clone()).join("logs");
         self.broker.bind = Some(listeners[0].bind.ip());
         Ok(ValidatedBrokerConfig {

@@ -1,6 +1,7 @@
 //! The table of requests. Each goes through [`Dispatcher::handle`], whichever port or pipe it came
 //! by, so that is the one place to decide who may ask what.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rocketmq_remoting::{Answered, BoxFuture, Frame, Handler, Reply, RequestCode, Responder};
@@ -8,22 +9,31 @@ use rocketmq_remoting::{Answered, BoxFuture, Frame, Handler, Reply, RequestCode,
 use super::Session;
 use super::send::Intake;
 use crate::Error;
+use crate::security::Screen;
 
 pub(super) struct Dispatcher {
     session: Arc<Session>,
     intake: Intake,
+    /// With authentication.
+    screen: Option<Box<Screen>>,
 }
 
 impl Dispatcher {
-    pub fn new(session: Session) -> Self {
-        Self { session: Arc::new(session), intake: Intake::default() }
+    pub fn new(screen: Option<Box<Screen>>, session: Session) -> Self {
+        Self { session: Arc::new(session), intake: Intake::default(), screen }
     }
 }
 
 impl Handler for Dispatcher {
-    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
+    fn handle(&mut self, request: &Frame, mut responder: Responder<'_>) -> Answered {
         use RequestCode::*;
 
+        if let Some(screen) = &mut self.screen {
+            responder = match screen.screen(request, responder) {
+                ControlFlow::Continue(responder) => responder,
+                ControlFlow::Break(answered) => return answered,
+            };
+        }
         let Some(code) = request.request_code() else {
             return responder.send(Reply::not_supported(request));
         };

@@ -7,6 +7,7 @@ use rocketmq_remoting::{CallError, Connection, Frame, Refusal, Request, Response
 
 use super::{Outcome, codes};
 use crate::clients::{Client, Link, Notice};
+use crate::security::Membership;
 
 /// How long a client has to answer, as in Java.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -14,6 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) struct Remote {
     pub connection: Connection,
     pub broker_name: String,
+    /// With authentication.
+    pub membership: Option<Membership>,
 }
 
 impl Link for Remote {
@@ -26,6 +29,9 @@ impl Link for Remote {
                 .connection
                 .one_way(&NotifyUnsubscribeLite { client_id, consumer_group, lite_topic }, &[]),
             Notice::CheckTransaction { half, .. } => {
+                if self.membership.as_ref().is_some_and(|member| !member.may_check(half.topic())) {
+                    return false;
+                }
                 let id = half.id();
                 let header = CheckTransaction {
                     topic: half.topic(),

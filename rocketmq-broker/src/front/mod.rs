@@ -28,6 +28,7 @@ pub use self::roles::NodeFront;
 use crate::clients::{Client, Link};
 use crate::config::LiveConfig;
 use crate::registration::Announcer;
+use crate::security::{Membership, Protection, Screen};
 use crate::{Broker, Pending, QueueRef};
 
 /// The longest client id or producer group. Other names are the broker's to check.
@@ -46,12 +47,24 @@ pub struct Front {
     announcer: Announcer,
     config: LiveConfig,
     statistics: Arc<Statistics>,
+    protection: Option<Protection>,
 }
 
 impl Front {
     /// The front of `broker`. Its rates need [`run`](Self::run) as well.
     pub fn new(broker: Broker, announcer: Announcer, config: LiveConfig) -> Self {
-        Self { statistics: Arc::new(Statistics::new(broker.clone())), broker, announcer, config }
+        Self {
+            statistics: Arc::new(Statistics::new(broker.clone())),
+            broker,
+            announcer,
+            config,
+            protection: None,
+        }
+    }
+
+    /// Has every request pass `protection` first.
+    pub(crate) fn behind(self, protection: Option<Protection>) -> Self {
+        Self { protection, ..self }
     }
 
     /// The handler of one connection. `address` is the broker's, and goes into message ids. If its
@@ -61,21 +74,33 @@ impl Front {
         if address.ip().is_unspecified() {
             address.set_ip(endpoints.local.ip());
         }
-        let Self { broker, announcer, config, statistics } = self.clone();
+        let Self { broker, announcer, config, statistics, protection } = self.clone();
         let broker_name = broker.settings().broker_name.clone();
-        let link = Arc::new(link::Remote { connection, broker_name: broker_name.clone() });
         let peer = endpoints.peer;
-        dispatch::Dispatcher::new(Session {
-            broker,
-            announcer,
-            config,
-            statistics,
-            broker_name,
-            link,
-            reads: Semaphore::new(CONCURRENT_READS),
-            peer,
-            address,
-        })
+        let membership = protection.as_ref().map(|it| Membership::new(it.guard.clone(), peer));
+        let remote = link::Remote {
+            connection,
+            broker_name: broker_name.clone(),
+            membership: membership.clone(),
+        };
+        let link: Arc<dyn Link> = Arc::new(remote);
+        let screen = (protection.zip(membership)).map(|(protection, membership)| {
+            Box::new(Screen::new(broker.clone(), protection, membership, link.clone()))
+        });
+        dispatch::Dispatcher::new(
+            screen,
+            Session {
+                broker,
+                announcer,
+                config,
+                statistics,
+                broker_name,
+                link,
+                reads: Semaphore::new(CONCURRENT_READS),
+                peer,
+                address,
+            },
+        )
     }
 
     /// Samples the counters that rates are computed from, until it is dropped.

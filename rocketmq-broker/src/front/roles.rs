@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rocketmq_auth::{Attempt, Guard};
 use rocketmq_remoting::{
     Answered, BoxFuture, Connection, Frame, Handler, Pool, Reply, RequestCode, Responder,
     ResponseCode,
@@ -16,6 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Front;
 use crate::Broker;
 use crate::replication::{Duty, Node, NodeStatus, ReplicaStatus, Role};
+use crate::security::changes_users;
 
 /// How long requests are held while the role changes. Clients give up after three seconds.
 const HOLD: Duration = Duration::from_secs(2);
@@ -59,6 +61,7 @@ impl NodeFront {
             duty,
             local,
             held_since: None,
+            guard: self.0.front.lock().protection.as_ref().map(|it| it.guard.clone()),
         }
     }
 
@@ -93,6 +96,8 @@ struct RoleHandler {
     /// The broker behind `local`. The replies that this connection holds back wait on its log.
     bound_to: Broker,
     held_since: Option<Instant>,
+    /// For the requests that `local` does not see.
+    guard: Option<Guard>,
 }
 
 impl Handler for RoleHandler {
@@ -102,7 +107,18 @@ impl Handler for RoleHandler {
         if self.duties.has_changed().unwrap_or(false) {
             self.duty = self.duties.borrow_and_update().clone();
         }
-        match (&self.duty.role, request.request_code()) {
+        let code = request.request_code();
+        let is_user_change = code.is_some_and(changes_users);
+        let leaves_the_front = matches!(code, Some(GetHaStatus | GetBrokerEpochs))
+            || matches!(self.duty.role, Role::Forwarding(_))
+            || is_user_change && self.duty.role == Role::Replica;
+        if let Some(guard) = self.guard.as_ref().filter(|_| leaves_the_front)
+            && let Err(denial) =
+                guard.check(Attempt::remoting(request, self.connection.endpoints().peer))
+        {
+            return responder.send(denial);
+        }
+        match (&self.duty.role, code) {
             (_, Some(GetHaStatus)) => {
                 return responder.send(ha_status(&self.front.0.node.status()));
             }
@@ -118,6 +134,13 @@ impl Handler for RoleHandler {
             (Role::Changing, _) => return self.hold(responder),
             (Role::Forwarding(master), Some(code)) => {
                 return self.forward(master.clone(), code, request, responder);
+            }
+            // `mqadmin` tells every member, and the master's users would overwrite a replica's.
+            (Role::Replica, Some(code)) if is_user_change && self.guard.is_some() => {
+                return match self.front.0.node.status().master {
+                    Some(ha_address) => self.forward(ha_address, code, request, responder),
+                    None => responder.send(unavailable("it has no master")),
+                };
             }
             _ => self.held_since = None,
         }

@@ -2,12 +2,15 @@
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rocketmq_common::{Permission, TopicConfig};
 use rocketmq_remoting::body::{self, DataVersion, QueueData, Registration, Route, TopicTable};
 use rocketmq_remoting::header::{GetRoute, RegisterBroker, RegisterBrokerReply, UnregisterBroker};
-use rocketmq_remoting::{Connection, Frame, Pool, Request, RequestCode};
+use rocketmq_remoting::{
+    Connection, Connector, Frame, NoRequests, Options, Pool, Request, RequestCode,
+};
 use rocketmq_runtime::BoxError;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -33,6 +36,7 @@ pub(super) struct Link {
     /// A replica that must be told where its master's HA port is.
     pub node: Option<Node>,
     pub name_server: String,
+    pub connector: Arc<dyn Connector>,
     pub advertise: Option<Advertised>,
     pub bound: SocketAddr,
     pub period: Duration,
@@ -43,7 +47,7 @@ pub(super) struct Link {
 impl Link {
     /// Stays registered until `stopping` is cancelled, and then unregisters.
     pub async fn run(self, stopping: CancellationToken) {
-        let pool = Pool::default();
+        let pool = Pool::new(self.connector.clone(), Options::default(), |_| NoRequests);
         stopping.run_until_cancelled(self.stay_registered(&pool)).await;
         let last =
             self.standing.send_replace(Standing::Unreachable("the broker is stopping".into()));

@@ -5,6 +5,7 @@
 
 mod link;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use link::Link;
 pub(crate) use link::ha_address;
 use rocketmq_remoting::body::Route;
 use rocketmq_remoting::header::GetRoute;
-use rocketmq_remoting::{Connection, ResponseCode};
+use rocketmq_remoting::{Connection, Connector, ResponseCode};
 use rocketmq_runtime::ChildServiceContext;
 use tokio::sync::watch;
 
@@ -34,6 +35,16 @@ enum Standing {
     Told { version: u64, connection: Connection },
     /// The last attempt failed for this reason.
     Unreachable(String),
+}
+
+/// How each name server is reached, by its address.
+#[derive(Default)]
+pub(crate) struct Connectors(pub HashMap<String, Arc<dyn Connector>>);
+
+impl std::fmt::Debug for Connectors {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
 }
 
 /// No name server of a listener took the registration.
@@ -59,6 +70,7 @@ impl Announcer {
         seeker: Option<&Node>,
         config: &BrokerSection,
         listeners: impl Iterator<Item = (&'a Listener, SocketAddr)>,
+        connectors: &Connectors,
         context: &ChildServiceContext,
     ) -> Self {
         let link_to = |name_server: &String, listener: &Listener, bound| {
@@ -68,6 +80,7 @@ impl Announcer {
                 ha: ha_port.map(|port| (port, config.ha_advertise.clone())),
                 node: seeker.cloned(),
                 name_server: name_server.clone(),
+                connector: connectors.0[name_server].clone(),
                 advertise: listener.advertise.clone(),
                 bound,
                 period: config.register_period.millis(),

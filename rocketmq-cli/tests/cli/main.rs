@@ -2,6 +2,7 @@
 
 mod bench;
 mod reference;
+mod security;
 mod serve;
 mod server;
 mod under_load;

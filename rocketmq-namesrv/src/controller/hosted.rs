@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rocketmq_remoting::{Options, Server, Tcp};
+use rocketmq_auth::{Guarded, Security, SecurityError};
+use rocketmq_remoting::{Options, Server};
 use rocketmq_runtime::{BoxError, ChildServiceContext, listen};
 use tokio::sync::watch;
 
@@ -19,6 +20,7 @@ impl Hosted {
     /// Opens the port at once, and the rest in a task of `context`.
     pub fn start(
         config: &NamesrvConfig,
+        security: &Security,
         context: &ChildServiceContext,
     ) -> Result<Self, StartError> {
         let bad = |problem: String| StartError::Controller(problem);
@@ -49,12 +51,15 @@ impl Hosted {
             (config.controller_group.clone(), config.controller_joins, config.unclean_elections);
         let settings = ControllerSettings { group, id, peers, join, unclean_elections };
         let ((fail, failure), stopping) = (watch::channel(None), context.stopping());
+        let connector = security.connector().map_err(SecurityError::from)?;
+        let Security { guard, acceptor, .. } = security.clone();
         let run = async move {
-            let controller = Controller::open(settings, Arc::new(file), Arc::new(Tcp)).await?;
+            let controller = Controller::open(settings, Arc::new(file), connector).await?;
             let serving = controller.clone();
-            let server =
-                Server::new(Options::default(), move |connection| serving.handler(&connection));
-            server.listen(socket)?;
+            let server = Server::new(Options::default(), move |connection| {
+                Guarded::new(guard.clone(), &connection, serving.handler(&connection))
+            });
+            server.listen_with(socket, acceptor)?;
             let failure = stopping.run_until_cancelled(controller.run()).await;
             // Raft goes first, so that the closing of brokers' connections elects nobody.
             controller.shutdown().await;

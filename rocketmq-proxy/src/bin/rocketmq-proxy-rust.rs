@@ -64,10 +64,13 @@ async fn run(options: Options) -> Result<(), BoxError> {
 
     let mut binds = vec![config.grpc.listen_addr.ip()];
     binds.extend(config.remoting.enabled.then(|| config.remoting.listen_addr.ip()));
+    let mut protection = config.security.protection();
     if config.mode == ProxyMode::Local {
-        binds.extend(config.embedded_broker()?.bind_addresses());
+        let broker = config.embedded_broker()?;
+        binds.extend(broker.bind_addresses());
+        protection = broker.sections().security.protection();
     }
-    let process = Process::start(&environment, &binds)?;
+    let process = Process::start_with(&environment, &binds, protection)?;
     let start = async {
         let mode = config.mode.print();
         let proxy = ProxyRuntime::builder(config).build().start().await?;
@@ -101,6 +104,7 @@ impl Options {
         let inherited = environment.text("NAMESRV_ADDR").map(Into::into);
         config.cluster.namesrv_addr =
             self.namesrv_addr.clone().or(config.cluster.namesrv_addr).or(inherited);
+        config.security.apply_environment(environment)?;
         config.validate()?;
         Ok(config)
     }

@@ -6,6 +6,7 @@ mod clients;
 mod leases;
 mod receive;
 mod topics;
+mod users;
 
 use std::collections::HashMap;
 use std::io;
@@ -37,6 +38,7 @@ use crate::{
 /// The [`ServiceManager`] and [`RemotingBackend`] of cluster mode.
 pub struct ClusterServiceManager {
     cluster: Arc<Cluster>,
+    connector: Arc<dyn Connector>,
     _tasks: TaskGuard,
 }
 
@@ -57,6 +59,14 @@ struct Cluster {
 impl ClusterServiceManager {
     /// A manager whose tasks run on the current Tokio runtime. It connects when it first needs to.
     pub fn new(config: ClusterConfig) -> ProxyResult<Self> {
+        Self::with_connector(config, Arc::new(Tcp))
+    }
+
+    /// The same, reaching every server through `connector`, which may sign and encrypt.
+    pub fn with_connector(
+        config: ClusterConfig,
+        connector: Arc<dyn Connector>,
+    ) -> ProxyResult<Self> {
         let addresses = config.namesrv_addr.as_deref().ok_or_else(|| {
             let advice = "cluster mode needs name servers: give --namesrvAddr or cluster.namesrvAddr, or use --mode local";
             ProxyError::Config(advice.into())
@@ -67,6 +77,7 @@ impl ClusterServiceManager {
         let client = Client::builder(addresses)
             .id(format!("{}@{:016x}", config.instance_name, fastrand::u64(..)))
             .timeout(config.mq_client_api_timeout)
+            .connector(connector.clone())
             .on_request(move |_, request| pass_notice(for_clients.get()?, request, &spawner))
             .build()
             .map_err(|error| ProxyError::Config(format!("cluster.namesrvAddr: {error}")))?;
@@ -82,7 +93,7 @@ impl ClusterServiceManager {
             producers: Mutex::default(),
             notices,
         };
-        Ok(Self { cluster: Arc::new(cluster), _tasks: tasks.guard() })
+        Ok(Self { cluster: Arc::new(cluster), connector, _tasks: tasks.guard() })
     }
 
     fn brokers(&self) -> &Brokers {
@@ -315,6 +326,6 @@ impl RemotingBackend for ClusterServiceManager {
         _: Endpoints,
         handler: Box<dyn Handler>,
     ) -> io::Result<Connection> {
-        Tcp.connect(address, Options::default(), handler).await
+        self.connector.connect(address, Options::default(), handler).await
     }
 }

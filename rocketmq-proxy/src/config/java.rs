@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use rocketmq_auth::{INAPPLICABLE_KEYS, REFUSED_KEYS, security_keys};
 use rocketmq_runtime::config::{Foreign, Key, Schema, Treatment, Value};
 use rocketmq_runtime::config_key;
 
@@ -34,39 +35,38 @@ fn advertise(config: &mut ProxyConfig, host: &str) -> Option<()> {
 }
 
 #[rustfmt::skip]
+const KEYS: &[Key<ProxyConfig>] = &[
+    config_key!("proxyMode", mode, ""),
+    config_key!("rocketMQClusterName", cluster.broker_cluster_name, ""),
+    config_key!("proxyName", cluster.instance_name, ""),
+    config_key!("namesrvAddr", cluster.namesrv_addr, ""),
+    config_key!("brokerConfigPath", local.broker_config_path, ""),
+    config_key!("enableAclRpcHookForClusterMode", enable_acl_rpc_hook_for_cluster_mode, ""),
+    config_key!("useEndpointPortFromRequest", grpc.use_endpoint_port_from_request, ""),
+    config_key!("tlsCertPath", security.tls.certificate, ""),
+    config_key!("tlsKeyPath", security.tls.key, ""),
+    config_key!("tlsTestModeEnable", security.tls.test_mode, ""),
+    config_key!("enableACL", security.access.legacy_acl, ""),
+    config_key!("enableProxyAutoRenew", session.auto_renew_enabled, ""),
+    key!("grpcMaxInboundMessageSize", grpc.max_decoding_message_size as Size, ""),
+    key!("grpcMaxConcurrentCallsPerConnection", grpc.concurrency_limit_per_connection as Count, ""),
+    key!("grpcClientConsumerMinLongPollingTimeoutMillis", session.min_long_polling_timeout as Millis<0>, ""),
+    key!("grpcClientConsumerMaxLongPollingTimeoutMillis", session.max_long_polling_timeout as Millis<1>, ""),
+    key!("channelExpiredTimeout", session.client_ttl as Millis<1000>, ""),
+    special("maxMessageSize", |config| (Count::show(&config.grpc.max_body_size), Count::expected()),
+        |config, text| Count::read(text).map(|bytes| config.grpc.allow_bodies_of(bytes))),
+    special("grpcServerPort", |config| (config.grpc.listen_addr.port().print(), u16::expected()),
+        |config, text| u16::parse(text).map(|port| config.grpc.listen_addr.set_port(port))),
+    special("remotingListenPort", |config| (config.remoting.listen_addr.port().print(), u16::expected()),
+        |config, text| u16::parse(text).map(|port| config.remoting.listen_addr.set_port(port))),
+    special("remotingAccessAddr", |config| (config.remoting.advertised_addr.print(), String::expected()), advertise),
+];
+
 pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
-    keys: &[
-        config_key!("proxyMode", mode, ""),
-        config_key!("rocketMQClusterName", cluster.broker_cluster_name, ""),
-        config_key!("proxyName", cluster.instance_name, ""),
-        config_key!("namesrvAddr", cluster.namesrv_addr, ""),
-        config_key!("brokerConfigPath", local.broker_config_path, ""),
-        config_key!("enableAclRpcHookForClusterMode", enable_acl_rpc_hook_for_cluster_mode, ""),
-        config_key!("useEndpointPortFromRequest", grpc.use_endpoint_port_from_request, ""),
-        config_key!("tlsCertPath", grpc.tls_cert_path, ""),
-        config_key!("tlsKeyPath", grpc.tls_key_path, ""),
-        config_key!("enableProxyAutoRenew", session.auto_renew_enabled, ""),
-        key!("grpcMaxInboundMessageSize", grpc.max_decoding_message_size as Size, ""),
-        key!("grpcMaxConcurrentCallsPerConnection", grpc.concurrency_limit_per_connection as Count, ""),
-        key!("grpcClientConsumerMinLongPollingTimeoutMillis", session.min_long_polling_timeout as Millis<0>, ""),
-        key!("grpcClientConsumerMaxLongPollingTimeoutMillis", session.max_long_polling_timeout as Millis<1>, ""),
-        key!("channelExpiredTimeout", session.client_ttl as Millis<1000>, ""),
-        special("maxMessageSize", |config| (Count::show(&config.grpc.max_body_size), Count::expected()),
-            |config, text| Count::read(text).map(|bytes| config.grpc.allow_bodies_of(bytes))),
-        special("grpcServerPort", |config| (config.grpc.listen_addr.port().print(), u16::expected()),
-            |config, text| u16::parse(text).map(|port| config.grpc.listen_addr.set_port(port))),
-        special("remotingListenPort", |config| (config.remoting.listen_addr.port().print(), u16::expected()),
-            |config, text| u16::parse(text).map(|port| config.remoting.listen_addr.set_port(port))),
-        special("remotingAccessAddr", |config| (config.remoting.advertised_addr.print(), String::expected()), advertise),
-    ],
+    keys: &security_keys!(ProxyConfig: KEYS, "", "tls."),
     foreign: &[
-        Foreign {
-            treatment: Treatment::Refused,
-            reason: "this version has no authentication, so the proxy would be open to everyone",
-            names: "enableACL=false aclEnable=false authenticationEnabled=false authorizationEnabled=false \
-                migrateAuthFromV1Enabled=false authentication* authorization* initAuthenticationUser \
-                innerClientAuthenticationCredentials",
-        },
+        REFUSED_KEYS,
+        INAPPLICABLE_KEYS,
         Foreign {
             treatment: Treatment::Refused,
             reason: "the private key must not be encrypted",
@@ -79,8 +79,8 @@ pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
         },
         Foreign {
             treatment: Treatment::Unsupported,
-            reason: "the certificate is that of `tlsCertPath`, read once, or else self-signed",
-            names: "tlsTestModeEnable=true tlsCertWatchIntervalMs",
+            reason: "a renewed certificate is used from the next connection on",
+            names: "tlsCertWatchIntervalMs",
         },
         Foreign {
             treatment: Treatment::Unsupported,

@@ -8,6 +8,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rocketmq_auth::SecurityConfig;
 use rocketmq_runtime::config::{ConfigError, Format, Loaded, Source};
 
 pub use self::keys::parse_listen_addr;
@@ -32,6 +33,8 @@ pub struct ProxyConfig {
     pub runtime: RuntimeConfig,
     /// What is kept for each client.
     pub session: SessionConfig,
+    /// The sections `[auth]` and `[tls]`. In local mode they also cover the broker.
+    pub security: SecurityConfig,
 }
 
 /// Where a proxy finds the messages.
@@ -42,18 +45,6 @@ pub enum ProxyMode {
     Cluster,
     /// In a broker inside the proxy.
     Local,
-}
-
-/// Which connections the gRPC port takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum TlsMode {
-    /// Plain text only.
-    Disabled,
-    /// Both, since half the official clients default to each.
-    #[default]
-    Permissive,
-    /// TLS only.
-    Enforcing,
 }
 
 /// The gRPC port.
@@ -71,12 +62,6 @@ pub struct GrpcConfig {
     pub concurrency_limit_per_connection: u32,
     /// Whether routes repeat the port that the client dialled, rather than name the one bound.
     pub use_endpoint_port_from_request: bool,
-    /// Which connections to take.
-    pub tls_mode: TlsMode,
-    /// A certificate chain in PEM. Without one, a self-signed certificate is made at each start.
-    pub tls_cert_path: Option<PathBuf>,
-    /// Its private key in PEM.
-    pub tls_key_path: Option<PathBuf>,
 }
 
 /// The remoting port.
@@ -168,9 +153,6 @@ impl Default for GrpcConfig {
             max_body_size: 4 << 20,
             concurrency_limit_per_connection: 256,
             use_endpoint_port_from_request: true,
-            tls_mode: TlsMode::default(),
-            tls_cert_path: None,
-            tls_key_path: None,
         }
     }
 }
@@ -295,14 +277,11 @@ impl ProxyConfig {
 
     /// Checks what no single key can.
     pub fn validate(&self) -> ProxyResult<()> {
+        self.security.validate().map_err(ProxyError::config)?;
         let Self { grpc, remoting, session, .. } = self;
         let shared_port = remoting.enabled && remoting.listen_addr == grpc.listen_addr;
         let problem = if session.min_long_polling_timeout > session.max_long_polling_timeout {
             "session.minLongPollingTimeoutMs is above session.maxLongPollingTimeoutMs"
-        } else if grpc.tls_cert_path.is_some() != grpc.tls_key_path.is_some() {
-            "grpc.tlsCertPath and grpc.tlsKeyPath must be set together"
-        } else if grpc.tls_cert_path.is_some() && grpc.tls_mode == TlsMode::Disabled {
-            "grpc.tlsCertPath is set, but grpc.tlsMode is disabled"
         } else if shared_port && grpc.listen_addr.port() != 0 {
             "grpc.listenAddr and remoting.listenAddr are the same"
         } else {

@@ -6,7 +6,6 @@ mod http2;
 mod listener;
 mod service;
 mod telemetry;
-mod tls;
 
 pub use self::channel::{Channel, Stubs};
 pub(crate) use self::listener::GrpcListener;

@@ -44,6 +44,21 @@ impl ProxyGrpcService {
         }
     }
 
+    pub fn call<'a>(
+        &self,
+        operation: &'static str,
+        metadata: &'a MetadataMap,
+        (topics, group): (&'a [&'a str], &'a str),
+    ) -> Call<'a> {
+        Call {
+            operation,
+            peer: self.endpoints.peer,
+            topics: if topics == [""] { &[] } else { topics },
+            group: Some(group).filter(|group| !group.is_empty()),
+            envelope: Envelope::Grpc(metadata),
+        }
+    }
+
     /// Runs `work` if the gate lets it. `code` reads the status of what it returns.
     pub async fn gated<T>(
         &self,
@@ -53,15 +68,12 @@ impl ProxyGrpcService {
         work: Pin<&mut impl Future<Output = ProxyResult<T>>>,
         code: impl FnOnce(&T) -> Code,
     ) -> ProxyResult<T> {
-        let call = Call {
-            operation,
-            peer: self.endpoints.peer,
-            topics: if topics == [""] { &[] } else { topics },
-            group: Some(group).filter(|group| !group.is_empty()),
-            envelope: Envelope::Grpc(metadata),
-        };
+        let call = self.call(operation, metadata, (topics, group));
         let mut passage = self.core.gate.begin(&call);
         let result = match passage.admit(area).await {
+            Ok(()) if area == Area::LongPoll => {
+                self.core.gate.unless_revoked(&call, work).await.flatten()
+            }
             Ok(()) => work.await,
             Err(refusal) => Err(refusal),
         };

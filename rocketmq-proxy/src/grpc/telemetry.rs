@@ -17,10 +17,14 @@ use crate::proto::telemetry_command::Command;
 use crate::proto::{Code, Settings, Status, TelemetryCommand};
 use crate::{ProxyError, ProxyResult, Session};
 
+const RPC: &str = "Telemetry";
+
 struct Exchange {
     service: ProxyGrpcService,
     metadata: MetadataMap,
     from_client: Streaming<TelemetryCommand>,
+    /// The last that were accepted.
+    settings: Settings,
     /// Set by the first settings that are accepted. Until then the stream has no part in a session.
     attached: Option<(Arc<Session>, mpsc::Receiver<Command>)>,
 }
@@ -30,7 +34,8 @@ pub(super) fn serve(
     call: Request<Streaming<TelemetryCommand>>,
 ) -> Streamed<TelemetryCommand> {
     let (metadata, _, from_client) = call.into_parts();
-    let exchange = Exchange { service, metadata, from_client, attached: None };
+    let exchange =
+        Exchange { service, metadata, from_client, settings: Settings::default(), attached: None };
     let commands = stream::try_unfold(exchange, |mut exchange| async {
         let command = exchange.next_command().await.map_err(stream_error)?;
         // Python's client ignores a command whose status is not OK.
@@ -57,14 +62,18 @@ impl Exchange {
     async fn next_command(&mut self) -> ProxyResult<Option<Command>> {
         loop {
             let for_client = async {
+                let (topics, group) = subject_of(&self.settings);
+                let call = self.service.call(RPC, &self.metadata, (&topics, group));
                 match &mut self.attached {
-                    Some((_, commands)) => commands.recv().await,
+                    Some((_, commands)) => {
+                        self.service.core.gate.unless_revoked(&call, commands.recv()).await
+                    }
                     None => pending().await,
                 }
             };
             let received = tokio::select! {
                 () = self.service.core.processor.stopping.cancelled() => return Ok(None),
-                command = for_client => return Ok(command),
+                command = for_client => return command,
                 received = self.from_client.message() => received,
             };
             let Ok(Some(received)) = received else { return Ok(None) };
@@ -83,27 +92,31 @@ impl Exchange {
     }
 
     async fn settle(&mut self, settings: &Settings) -> ProxyResult<Settings> {
-        let (topics, group): (Vec<&str>, _) = match &settings.pub_sub {
-            Some(PubSub::Publishing(it)) => {
-                (it.topics.iter().map(|topic| &*topic.name).collect(), "")
-            }
-            Some(PubSub::Subscription(it)) => (
-                it.subscriptions.iter().map(|entry| name_of(&entry.topic)).collect(),
-                name_of(&it.group),
-            ),
-            None => (Vec::new(), ""),
-        };
+        let (topics, group) = subject_of(settings);
         let Self { service, metadata, attached, .. } = self;
         let (processor, caller) = (&service.core.processor, service.caller(metadata));
         let work = pin!(processor.exchange_settings(caller, settings));
-        let rpc = ("Telemetry", Area::ClientManager);
+        let rpc = (RPC, Area::ClientManager);
         let (session, merged) =
             service.gated(rpc, metadata, (&topics, group), work, |_| Code::Ok).await?;
         if attached.is_none() {
             let commands = session.telemetry.attach();
             *attached = Some((session, commands));
         }
+        self.settings.clone_from(settings);
         Ok(merged)
+    }
+}
+
+/// The topics and the consumer group that `settings` name.
+fn subject_of(settings: &Settings) -> (Vec<&str>, &str) {
+    match &settings.pub_sub {
+        Some(PubSub::Publishing(it)) => (it.topics.iter().map(|topic| &*topic.name).collect(), ""),
+        Some(PubSub::Subscription(it)) => (
+            it.subscriptions.iter().map(|entry| name_of(&entry.topic)).collect(),
+            name_of(&it.group),
+        ),
+        None => (Vec::new(), ""),
     }
 }
 

@@ -40,8 +40,24 @@ impl ProxyConfig {
         set("cluster.namesrvAddr", self.cluster.namesrv_addr.as_deref(), &mut broker.name_servers)?;
         broker.port = local.broker_listen_port.unwrap_or(broker.port);
         local.store_root_dir.iter().for_each(|directory| config.set_data_directory(directory));
+        let (inner, outer) = (config.security, &self.security);
+        config.security = outer.clone();
+        config.security.access = either("auth", &outer.access, inner.access)?;
+        config.security.tls = either("tls", &outer.tls, inner.tls)?;
+        config.security.conf_directory = outer.conf_directory.clone().or(inner.conf_directory);
         let config = config.validate().map_err(invalid)?;
         config.check_role_is_fixed().map(|()| config).map_err(invalid)
+    }
+}
+
+/// One set of security settings covers the proxy and its broker. Either's file may hold it.
+fn either<T: Clone + Default + PartialEq>(section: &str, proxys: &T, brokers: T) -> ProxyResult<T> {
+    match (*proxys == T::default(), brokers == T::default() || brokers == *proxys) {
+        (true, _) => Ok(brokers),
+        (false, true) => Ok(proxys.clone()),
+        (false, false) => Err(ProxyError::config(format_args!(
+            "`[{section}]` and the file of `local.brokerConfigPath` disagree; keep the settings in one"
+        ))),
     }
 }
 

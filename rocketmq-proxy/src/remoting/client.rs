@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rocketmq_common::Permission;
+use rocketmq_common::{Permission, Record};
 use rocketmq_remoting::body::{self, BrokerData, QueueData};
 use rocketmq_remoting::{
     Answered, Connection, Connector, Endpoints, Frame, Handler, Options, Pool, Reply, RequestCode,
@@ -17,7 +17,8 @@ use rocketmq_remoting::{
 
 use super::operations::{Operation, broker_of, topic_of};
 use super::{Ingress, RemotingBackend};
-use crate::ProxyConfig;
+use crate::runtime::Core;
+use crate::{Call, Envelope, ProxyConfig, ProxyResult};
 
 const LONGEST_POLL: Duration = Duration::from_secs(10 * 60);
 /// How long a client may take over a broker's request, such as that for its running state.
@@ -62,18 +63,46 @@ impl Connector for Upstream {
 }
 
 /// Passes a broker's requests to the client.
-struct CallBack(Connection);
+struct CallBack {
+    client: Connection,
+    core: Arc<Core>,
+    upstream: Arc<Upstream>,
+}
+
+impl CallBack {
+    /// Behind a proxy that signs for its clients, a broker cannot tell who may see a half message.
+    fn check_back(&self, request: Frame) -> impl Future<Output = ProxyResult<Reply>> + use<> {
+        let (client, core) = (self.client.clone(), self.core.clone());
+        let heartbeat = self.upstream.heartbeat.lock().as_ref().map(|(frame, _)| frame.clone());
+        async move {
+            let half = Record::parse(&request.body);
+            let call = Call {
+                operation: Call::CHECK_BACK,
+                peer: client.endpoints().peer,
+                topics: &[half.map_or("", |half| half.topic())],
+                group: None,
+                envelope: Envelope::Remoting(&heartbeat.unwrap_or_default()),
+            };
+            core.gate.authorize(&call).await?;
+            _ = client.one_way(&(RequestCode::CheckTransaction, &request.fields), &request.body);
+            Ok(Reply::ok())
+        }
+    }
+}
 
 impl Handler for CallBack {
     fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
         let Some(code) = request.request_code() else {
             return responder.send(Reply::not_supported(request));
         };
+        if code == RequestCode::CheckTransaction {
+            return responder.later(self.check_back(request.clone()));
+        }
         if request.is_one_way() {
-            _ = self.0.one_way(&(code, &request.fields), &request.body);
+            _ = self.client.one_way(&(code, &request.fields), &request.body);
             return responder.send(Reply::ok());
         }
-        let (client, request) = (self.0.clone(), request.clone());
+        let (client, request) = (self.client.clone(), request.clone());
         responder.later(async move {
             let answer =
                 client.call(&(code, &request.fields), &request.body, CALL_BACK_TIMEOUT).await;
@@ -86,9 +115,13 @@ impl Client {
     pub fn new(ingress: Arc<Ingress>, connection: Connection) -> Self {
         let (backend, endpoints) = (ingress.backend.clone(), connection.endpoints());
         let upstream = Arc::new(Upstream { backend, endpoints, heartbeat: Mutex::default() });
-        let client = connection.clone();
-        let pool =
-            Pool::new(upstream.clone(), Options::default(), move |_| CallBack(client.clone()));
+        let (client, core, shared) = (connection.clone(), ingress.core.clone(), upstream.clone());
+        let call_back = move |_: &str| CallBack {
+            client: client.clone(),
+            core: core.clone(),
+            upstream: shared.clone(),
+        };
+        let pool = Pool::new(upstream.clone(), Options::default(), call_back);
         Self { ingress, connection, upstream, pool, used: Mutex::default() }
     }
 

@@ -94,6 +94,10 @@ async fn gated(client: &Client, operation: Operation, request: &Frame) -> Reply 
     };
     let mut passage = client.ingress.core.gate.begin(&call);
     let reply: Reply = match passage.admit(operation.area).await {
+        Ok(()) if operation.area == Area::LongPoll => {
+            let served = Box::pin(client.serve(operation, request));
+            client.ingress.core.gate.unless_revoked(&call, served).await.map(Reply::from).into()
+        }
         Ok(()) => client.serve(operation, request).await.into(),
         Err(refusal) => refusal.into(),
     };

@@ -106,11 +106,14 @@ fn a_fault_in_a_file_is_named_with_its_line() {
         ("p.toml", "[runtime]\nroutePermits = 0", "Some(2) `runtime.routePermits`: expected 1 to"),
         (
             "p.toml",
-            "[auth]\nauthenticationEnabled = true",
-            "Some(2) `auth.authenticationEnabled` is refused",
+            "[auth]\nauthenticationEnabled = 1",
+            "Some(2) `auth.authenticationEnabled`: expected",
         ),
-        ("p.toml", "[auth]\naclFile = \"acl.yml\"", "Some(2) `auth.aclFile` is refused"),
-        ("p.json", "{\"enableACL\": true}", "Some(1) `enableACL` is refused"),
+        (
+            "p.json",
+            "{\"authenticationProvider\": \"Mine\"}",
+            "Some(1) `authenticationProvider` is refused",
+        ),
         ("p.json", "{\"mode\": \"local\"", "Some("),
         ("p.ini", "", "None the name must end in .toml, .yaml, .yml or .json"),
     ] {

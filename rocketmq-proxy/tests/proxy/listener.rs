@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rocketmq_proxy::config::TlsMode;
+use rocketmq_auth::TlsMode;
 use rocketmq_proxy::proto::*;
 use rocketmq_proxy::{Channel, Proxy, ProxyConfig};
 use tokio::net::TcpStream;
@@ -22,7 +22,7 @@ fn certify(config: &mut ProxyConfig, folder: &std::path::Path) -> TlsConnector {
     std::fs::write(&key, made.signing_key.serialize_pem()).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&chain).unwrap()).unwrap();
-    (config.grpc.tls_cert_path, config.grpc.tls_key_path) = (Some(chain), Some(key));
+    (config.security.tls.certificate, config.security.tls.key) = (Some(chain), Some(key));
     Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into()
 }
 
@@ -46,7 +46,7 @@ async fn one_port_takes_tls_and_plain_text_unless_told_otherwise() {
     let tls = certify(&mut config, folder.path());
 
     for (mode, plain) in [(TlsMode::Permissive, true), (TlsMode::Enforcing, false)] {
-        config.grpc.tls_mode = mode;
+        config.security.tls.mode = mode;
         let proxy = world.builder(config.clone()).build().start().await.unwrap();
         assert_eq!(over_tls(&proxy, &tls).await.unwrap().heartbeat().await, Code::Ok);
         assert_eq!(takes_plain_text(&proxy).await, plain);
@@ -63,7 +63,7 @@ async fn without_a_certificate_one_is_made_unless_tls_is_disabled() {
     };
     assert!(offered(&world.proxy).await);
 
-    config.grpc.tls_mode = TlsMode::Disabled;
+    config.security.tls.mode = TlsMode::Disabled;
     let proxy = world.builder(config).build().start().await.unwrap();
     assert!(!offered(&proxy).await && takes_plain_text(&proxy).await);
 }
@@ -73,7 +73,7 @@ async fn a_certificate_that_cannot_be_read_stops_the_start() {
     let (world, folder, mut config) =
         (World::local().await, tempfile::tempdir().unwrap(), config());
     certify(&mut config, folder.path());
-    config.grpc.tls_key_path = config.grpc.tls_cert_path.clone();
+    config.security.tls.key = config.security.tls.certificate.clone();
 
     let error = world.builder(config).build().start().await.err().unwrap().to_string();
     assert!(error.contains("chain.pem"), "{error}");

@@ -7,5 +7,6 @@ mod ingress;
 mod listener;
 mod messages;
 mod refusals;
+mod security;
 mod sessions;
 mod world;

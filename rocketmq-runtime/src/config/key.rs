@@ -86,6 +86,7 @@ pub(super) fn last_part(path: &str) -> &str {
 ///
 /// A struct that is only a part of the configuration names its field there: `Store in store { … }`.
 /// Each type is a [`Value`](crate::config::Value), and each default is written as in a file.
+/// Fields whose keys are defined elsewhere follow the struct: `with { name: Type, }`.
 ///
 /// ```
 /// rocketmq_runtime::config_sections! {
@@ -106,15 +107,17 @@ pub(super) fn last_part(path: &str) -> &str {
 macro_rules! config_sections {
     ($visibility:vis const $keys:ident for $root:ty; $(
         $(#[$meta:meta])* pub struct $name:ident $(in $section:ident)? { $($settings:tt)+ }
+        $(with { $($others:tt)+ })?
     )+) => {
         $crate::config_sections! {
-            @define $visibility $keys $root; $($(#[$meta])* $name [$($section)?] { $($settings)+ })+
+            @define $visibility $keys $root;
+            $($(#[$meta])* $name [$($section)?] { $($settings)+ } { $($($others)+)? })+
         }
     };
     (@define $visibility:vis $keys:ident $root:ty; $($(#[$meta:meta])* $name:ident $section:tt {$(
         $(#[doc = $about:literal])+
         $path:literal $(| $java:literal)? => $field:ident: $type:ty = $default:literal,
-    )+})+) => {
+    )+} { $($(#[$other_meta:meta])* $other:ident: $other_type:ty,)* })+) => {
         $visibility const $keys: &[$crate::config::Key<$root>] = &[$($($crate::config::Key {
             about: concat!($($about),+),
             ..$crate::config_sections!(@key $section $field $path $($java)?)
@@ -127,11 +130,14 @@ macro_rules! config_sections {
                 $(#[doc = $about])+
                 #[doc = concat!(" In a file: `", $path, "`.")]
                 pub $field: $type,
-            )+}
+            )+ $($(#[$other_meta])* pub $other: $other_type,)*}
 
             impl Default for $name {
                 fn default() -> Self {
-                    Self { $($field: $crate::config::Value::parse($default).expect($path),)+ }
+                    Self {
+                        $($field: $crate::config::Value::parse($default).expect($path),)+
+                        $($other: Default::default(),)*
+                    }
                 }
             }
         )+

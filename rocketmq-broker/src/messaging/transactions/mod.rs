@@ -164,7 +164,10 @@ impl Broker {
     }
 
     /// The record of a transaction, if it is open.
-    async fn read_half(&self, id: u64) -> Result<Option<Vec<u8>>, rocketmq_store::Error> {
+    pub(crate) async fn read_half(
+        &self,
+        id: u64,
+    ) -> Result<Option<Vec<u8>>, rocketmq_store::Error> {
         loop {
             let Some(at) = self.lock().state.transactions.get(id).map(|half| half.at) else {
                 return Ok(None);

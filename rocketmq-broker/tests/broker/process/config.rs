@@ -171,16 +171,14 @@ fn a_key_that_is_set_twice_is_refused_under_either_spelling() {
 #[test]
 fn a_promise_that_would_not_be_kept_stops_start_up_without_quoting_a_secret() {
     for (name, line) in [
-        ("b.conf", "aclEnable=true"),
-        ("b.conf", "authenticationEnabled=TRUE"),
+        ("b.conf", "authorizationEnabled=TRUE"),
         ("b.conf", r#"initAuthenticationUser={"password":"hunter2"}"#),
         ("b.conf", "enableDLegerCommitLog=true"),
         ("b.conf", "dLedgerPeers=n0-host:1"),
         ("b.conf", "coldDataFlowControlEnable=true"),
         ("b.conf", "enableSlaveActingMaster=true"),
         ("b.conf", "storeType=defaultRocksDB"),
-        ("b.toml", "broker.authorizationEnabled=true"),
-        ("b.toml", "broker.brokerServerConfig.tlsConfig.server.keyPath='hunter2'"),
+        ("b.conf", "tls.server.keyPassword=hunter2"),
         ("b.toml", "broker.brokerServerConfig.listenPort=10911"),
         ("b.toml", "store.enableControllerMode=false"),
         ("b.toml", "observability.metrics.exporter='prometheus'"),

@@ -9,13 +9,14 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use rocketmq_stack::client::{Client, Message, MessageType, Timestamp};
+use rocketmq_stack::client::{Client, ClientBuilder, Message, MessageType, Timestamp};
 use send::Kind;
 pub use site::Site;
 
 use super::meter::Meter;
 use super::report::Report;
 use super::{Load, Result};
+use crate::access::Access;
 
 #[derive(clap::Subcommand)]
 pub enum Workload {
@@ -70,6 +71,14 @@ pub struct Servers {
     /// Name servers, separated by semicolons
     #[arg(short, long, env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
     namesrv: String,
+    #[command(flatten)]
+    access: Access,
+}
+
+impl Servers {
+    fn client(&self) -> Result<ClientBuilder> {
+        Ok(Client::builder(&self.namesrv).connector(self.access.connector()?))
+    }
 }
 
 #[derive(clap::Args)]
@@ -172,7 +181,7 @@ impl Backlog {
 }
 
 async fn first_send(servers: &Servers, topic: String, timeout: Duration) -> Result<()> {
-    let producer = Client::new(&servers.namesrv)?.producer().attempts(1);
+    let producer = servers.client()?.build()?.producer().attempts(1);
     let (message, began) = (Message::new(topic, "first"), Instant::now());
     while let Err(error) = producer.send(&message).await {
         if !error.is_retryable() || began.elapsed() > timeout {

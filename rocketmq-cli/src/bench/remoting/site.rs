@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rocketmq_stack::client::{
     Client, Error, GroupConfig, MessageQueue, MessageType, Position, Route, TopicConfig,
 };
-use rocketmq_stack::remoting::{Connection, Connector, NoRequests, Options, Tcp};
+use rocketmq_stack::remoting::{Connection, NoRequests, Options};
 
 use super::{Result, Setup};
 use crate::bench::ledger::Ledger;
@@ -46,8 +46,7 @@ pub struct Queue {
 
 impl Site {
     pub async fn prepare(setup: &Setup, kind: MessageType) -> Result<Arc<Self>> {
-        let client =
-            Client::builder(&setup.servers.namesrv).timeout(Duration::from_secs(30)).build()?;
+        let client = setup.servers.client()?.timeout(Duration::from_secs(30)).build()?;
         let mark = fastrand::u64(..);
         let topic = setup.topic.clone().unwrap_or_else(|| format!("bench-{mark:016x}"));
         let config = TopicConfig::new(&topic, setup.queues.get().into()).of_type(kind);
@@ -61,7 +60,12 @@ impl Site {
             let first = links.len();
             for _ in 0..setup.load.connections.get() {
                 let options = Options { idle_timeout: Duration::MAX, ..Options::default() };
-                let connection = (Tcp.connect(&address, options, Box::new(NoRequests)).await)
+                let connection = (setup
+                    .servers
+                    .access
+                    .connector()?
+                    .connect(&address, options, Box::new(NoRequests))
+                    .await)
                     .map_err(|cause| format!("cannot connect to {address}: {cause}"))?;
                 links.push(Link { connection, broker: broker.clone(), queues: names.len() as u64 });
             }
