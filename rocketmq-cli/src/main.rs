@@ -3,6 +3,7 @@
 mod access;
 mod bench;
 mod controllers;
+mod dubbo;
 mod namesrv;
 mod serve;
 
@@ -29,6 +30,8 @@ enum Command {
     Controllers(controllers::Args),
     /// Put a load on any RocketMQ server, and measure it
     Bench(bench::Args),
+    /// Work with Dubbo services
+    Dubbo(dubbo::Args),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +43,7 @@ async fn run(command: Command) -> Result<(), BoxError> {
         Command::Serve(args) => serve::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Controllers(args) => controllers::run(args).await,
+        Command::Dubbo(args) => dubbo::run(args).await,
         Command::Namesrv(args) => namesrv::run(args).await,
     }
 }

@@ -4,6 +4,7 @@
 //! [`Ledger`](ledger::Ledger) checks that nothing was lost, and a [`Report`](report::Report) says
 //! how it went.
 
+mod dubbo;
 mod grpc;
 mod ledger;
 mod load;
@@ -29,10 +30,13 @@ enum Workload {
     Remoting(remoting::Workload),
     #[command(flatten)]
     Grpc(grpc::Workload),
+    /// Call a Dubbo method that returns its byte[] argument
+    Dubbo(dubbo::Args),
 }
 
 pub async fn run(args: Args) -> Result<()> {
     match args.workload {
+        Workload::Dubbo(args) => dubbo::run(args).await,
         Workload::Remoting(workload) => remoting::run(workload).await,
         Workload::Grpc(workload) => grpc::run(workload).await,
     }

@@ -14,11 +14,21 @@ pub struct Properties {
 }
 
 impl Properties {
-    /// Reads a `.properties` file in UTF-8.
+    /// Reads a `.properties` file in UTF-8, or in UTF-16 with a byte order mark.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path);
-        Self::parse(&text.map_err(|source| ConfigError::Unreadable { path: path.into(), source })?)
+        let bytes = std::fs::read(path)
+            .map_err(|source| ConfigError::Unreadable { path: path.into(), source })?;
+        let properties = Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)?;
+        // Comments may be in any encoding.
+        match properties
+            .values
+            .iter()
+            .find(|(_, value)| value.contains(char::REPLACEMENT_CHARACTER))
+        {
+            Some((key, _)) => Err(invalid(key, "...", format!("save {} as UTF-8", path.display()))),
+            None => Ok(properties),
+        }
     }
 
     /// Parses the text of a `.properties` file.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, LazyLock};
 
-use super::{Hessian, JavaType, Reader, Result, Token, Writer};
+use super::{Hessian, JavaType, Reader, Result, Token, Value, Writer};
 
 // Java's linked collections keep the order in which ours are written, and need no `Comparable`.
 static LINKED_SET: LazyLock<Arc<str>> = LazyLock::new(|| "java.util.LinkedHashSet".into());
@@ -55,7 +55,10 @@ impl<T: Hessian> Hessian for Box<[T]> {
     const JAVA_TYPE: JavaType = T::JAVA_TYPE.array();
 
     fn write(&self, writer: &mut Writer<'_>) -> Result<()> {
-        write_list(Some(&Self::JAVA_TYPE.list_class().into()), self.iter(), writer)
+        // For a generic caller the items may be maps, which an array of their class would not hold.
+        let untyped = writer.is_generic() && !T::JAVA_TYPE.is_simple();
+        let array = if untyped { Value::JAVA_TYPE.array() } else { Self::JAVA_TYPE };
+        write_list(Some(&array.list_class().into()), self.iter(), writer)
     }
 
     fn read<'a>(token: Token<'a>, reader: &mut Reader<'a>) -> Result<Self> {

@@ -46,6 +46,12 @@ impl JavaType {
         primitive.map_or(self.element, |(.., class)| class)
     }
 
+    /// Whether its elements are primitives, their boxes or strings.
+    pub(super) fn is_simple(self) -> bool {
+        self.element == "java.lang.String"
+            || PRIMITIVES.iter().any(|(name, ..)| *name == self.element)
+    }
+
     /// The name that marks a Hessian list as this array type.
     pub(super) fn list_class(self) -> String {
         let element = match self.element() {

@@ -42,13 +42,19 @@ impl Hessian for BigDecimal {
     const JAVA_TYPE: JavaType = JavaType::named(DECIMAL);
 
     fn write(&self, writer: &mut Writer<'_>) -> Result<()> {
-        // Both forms keep the scale, on which Java's `equals` depends.
-        let text = match self.as_bigint_and_scale() {
-            (_, 0..=100) => self.to_plain_string(),
-            (digits, scale) if i32::try_from(scale).is_ok() => format!("{digits}E{:+}", -scale),
-            (_, scale) => {
-                return Err(Error::mismatch(format!("a scale of {scale} does not fit {DECIMAL}")));
-            }
+        let (unscaled, scale) = self.as_bigint_and_scale();
+        if i32::try_from(scale).is_err() {
+            return Err(Error::mismatch(format!("a scale of {scale} does not fit {DECIMAL}")));
+        }
+        // As Java prints it. Both forms keep the scale, on which its `equals` depends.
+        let digits = unscaled.magnitude().to_string();
+        let (exponent, (first, rest)) = (digits.len() as i64 - 1 - scale, digits.split_at(1));
+        let text = if scale >= 0 && exponent >= -6 {
+            self.to_plain_string()
+        } else {
+            let sign = if self.sign() == Sign::Minus { "-" } else { "" };
+            let point = if rest.is_empty() { "" } else { "." };
+            format!("{sign}{first}{point}{rest}E{exponent:+}")
         };
         writer.object(DECIMAL, &["value"], &[&text])
     }

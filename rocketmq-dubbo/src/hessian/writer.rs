@@ -178,10 +178,13 @@ impl<'a> Writer<'a> {
             self.define(class, fields)?;
         }
         self.instance(index)?;
-        values
+        let generic = std::mem::take(&mut self.generic);
+        let written = values
             .iter()
             .zip(fields)
-            .try_for_each(|(value, name)| value.encode(self).map_err(|error| error.within(name)))
+            .try_for_each(|(value, name)| value.encode(self).map_err(|error| error.within(name)));
+        self.generic = generic;
+        written
     }
 
     /// Writes an instance of an application's class, with one value for each field.

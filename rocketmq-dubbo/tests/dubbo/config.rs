@@ -176,3 +176,16 @@ fn properties_are_read_as_java_reads_them() {
     assert_eq!(properties.get("f"), None);
     assert!(Properties::parse("path=C:\\users").is_err());
 }
+
+#[test]
+fn a_file_may_be_in_utf_16_or_have_comments_in_any_encoding() {
+    let load = |bytes: &[u8]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        Properties::load(&file).map(|properties| properties.get("a").unwrap().to_owned())
+    };
+
+    assert_eq!(load(b"\xFF\xFEa\0=\0\xE9\0").unwrap(), "é");
+    assert_eq!(load(b"# caf\xE9\na=1").unwrap(), "1");
+    assert!(load(b"a=caf\xE9").unwrap_err().to_string().ends_with("as UTF-8"));
+}

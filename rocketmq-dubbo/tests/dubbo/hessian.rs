@@ -77,10 +77,11 @@ fn library_types_survive() {
     survives("-123456789012345678901234567890".parse::<BigInt>().unwrap());
     survives(TimeDelta::milliseconds(-250));
     survives("1969-12-31T23:59:59.5+05:45".parse::<DateTime<FixedOffset>>().unwrap());
-    for text in ["1.10", "-0.000", "1E+3", "1E-200"] {
+    for text in ["1.10", "0.000", "1E+3", "1E-200", "0E-9", "-1.10E+30"] {
         let decimal: BigDecimal = text.parse().unwrap();
         let again: BigDecimal = Value::of(&decimal).unwrap().to().unwrap();
         assert_eq!(again.as_bigint_and_scale(), decimal.as_bigint_and_scale());
+        assert_eq!(json::to_string(&decimal).unwrap(), text);
     }
 }
 

@@ -76,7 +76,9 @@ fn print_object<'a>(token: Token<'a>, reader: &mut Reader<'a>, out: &mut String)
                 quote(name, out);
                 out.push(':');
                 if is_exception && name == "cause" {
-                    *out += &to_string(&reader.read_unless_enclosing::<JavaException>()?)?;
+                    let cause = to_string(&reader.read_unless_enclosing::<JavaException>()?)?;
+                    reader.spend(cause.len())?;
+                    *out += &cause;
                     out.push(',');
                     return Ok(());
                 }

@@ -1,0 +1,76 @@
+//! Exports `CatalogProviderApi` and `CustomerCommandApi` to Java and Rust consumers.
+
+use std::net::IpAddr;
+use std::process::ExitCode;
+
+use clap::Parser;
+use rocketmq_dubbo::config::ExecutorConfig;
+use rocketmq_dubbo::{BoxError, Bytes, Provider, ProviderConfig};
+use rocketmq_examples::catalog::*;
+use rocketmq_examples::{Settings, exit_code, stop_signal};
+
+const CATALOG: &str =
+    r#"{"categories":[{"name":"Tea","items":[{"sku":"T-1","name":"Longjing","price":12.50}]}]}"#;
+
+struct Catalog;
+
+impl CatalogProviderApi for Catalog {
+    async fn nested_catalog_json(&self) -> Bytes {
+        CATALOG.into()
+    }
+}
+
+/// Answers each command with its own JSON.
+struct Customers;
+
+impl CustomerCommandApi for Customers {
+    async fn create_customer(&self, command_json: Bytes) -> Bytes {
+        command_json
+    }
+
+    async fn patch_customer(&self, _customer_id: i64, command_json: Bytes) -> Bytes {
+        command_json
+    }
+}
+
+/// A Dubbo provider of the catalog interfaces
+#[derive(Parser)]
+struct Args {
+    /// The address, in place of dubbo.protocol.host [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<IpAddr>,
+    /// The port, in place of dubbo.protocol.port [default: 20880]
+    #[arg(long)]
+    port: Option<u16>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    exit_code(run(Args::parse()).await)
+}
+
+async fn run(args: Args) -> Result<(), BoxError> {
+    let executor =
+        ExecutorConfig { max_threads: 256, queue_capacity: 0, ..ExecutorConfig::default() };
+    let mut config = ProviderConfig { executor, ..ProviderConfig::default() }
+        .overridden_by(&args.settings.properties()?)?;
+    config.host = args.host.unwrap_or(config.host);
+    config.port = args.port.unwrap_or(config.port);
+
+    let stop = stop_signal()?;
+    let services =
+        [CatalogProviderApiBinding::of(Catalog), CustomerCommandApiBinding::of(Customers)];
+    let provider = Provider::serve(config, services).await?;
+    println!("dubbo-provider is ready on {}", provider.address());
+    if provider.address().ip().is_loopback() {
+        println!(
+            "Java turns 127.0.0.1 into this machine's network address: add --host 0.0.0.0 for it"
+        );
+    }
+
+    stop.await;
+    provider.shutdown().await;
+    Ok(())
+}

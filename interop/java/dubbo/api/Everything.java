@@ -1,0 +1,70 @@
+package dubbo.api;
+
+import java.io.Serializable;
+import java.math.BigDecimal;
+import java.math.BigInteger;
+import java.sql.Time;
+import java.sql.Timestamp;
+import java.time.Duration;
+import java.time.Instant;
+import java.time.LocalDate;
+import java.time.LocalDateTime;
+import java.time.LocalTime;
+import java.time.MonthDay;
+import java.time.OffsetDateTime;
+import java.time.OffsetTime;
+import java.time.Period;
+import java.time.Year;
+import java.time.YearMonth;
+import java.time.ZoneId;
+import java.time.ZoneOffset;
+import java.time.ZonedDateTime;
+import java.util.Date;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.UUID;
+
+/** A field of each type. */
+@SuppressWarnings("serial") // Newer compilers want fields of serializable types, which List is not.
+public class Everything implements Serializable {
+    public boolean flag;
+    public byte tiny;
+    public short small;
+    public int medium;
+    public long large;
+    public float single;
+    public double precise;
+    public char letter;
+    public Long boxed;
+    public String text;
+    public byte[] bytes;
+    public BigDecimal decimal;
+    public BigInteger integer;
+    public UUID uuid;
+    public Date date;
+    public java.sql.Date sqlDate;
+    public Time sqlTime;
+    public Timestamp timestamp;
+    public LocalDate localDate;
+    public LocalTime localTime;
+    public LocalDateTime localDateTime;
+    public Instant instant;
+    public Duration duration;
+    public Period period;
+    public Year year;
+    public YearMonth yearMonth;
+    public MonthDay monthDay;
+    public ZoneOffset zoneOffset;
+    public ZoneId zoneId;
+    public OffsetDateTime offsetDateTime;
+    public OffsetTime offsetTime;
+    public ZonedDateTime zonedDateTime;
+    public List<Item> items;
+    public Item[] itemArray;
+    public int[][] grid;
+    public Set<Color> colors;
+    public Map<String, List<Long>> longsByName;
+    public Map<Long, Item> itemsById;
+    public Everything next;
+}

@@ -1,0 +1,64 @@
+//! `rocketmq dubbo`.
+
+mod call;
+
+use std::time::Duration;
+
+use rocketmq_stack::dubbo::config::Plane;
+use rocketmq_stack::dubbo::{ConsumerConfig, ServiceKey};
+use rocketmq_stack::runtime::BoxError;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Call a method, and print its result as JSON
+    Call(call::Args),
+}
+
+pub async fn run(args: Args) -> Result<(), BoxError> {
+    match args.command {
+        Command::Call(args) => call::run(args).await,
+    }
+}
+
+/// Where a service is, and which of its exports is meant.
+#[derive(clap::Args)]
+pub struct Target {
+    /// The providers
+    #[arg(long, value_name = "HOST:PORT,...")]
+    providers: String,
+    /// The service's group
+    #[arg(long)]
+    group: Option<String>,
+    /// The service's version
+    #[arg(long)]
+    version: Option<String>,
+    /// How long to wait for a reply
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+impl Target {
+    pub fn service(&self, interface: &str) -> ServiceKey {
+        let [group, version] =
+            [&self.group, &self.version].map(|part| part.as_deref().unwrap_or_default());
+        ServiceKey::new(interface).with_group(group).with_version(version)
+    }
+
+    pub fn consumer_config(&self) -> Result<ConsumerConfig, BoxError> {
+        Ok(ConsumerConfig {
+            application_name: "rocketmq-cli".into(),
+            plane: Plane::TokioDemux,
+            timeout: Some(self.timeout),
+            check: true,
+            max_response_bytes: 256 << 20,
+            runtime: Some(tokio::runtime::Handle::current()),
+            ..ConsumerConfig::for_providers(&self.providers)?
+        })
+    }
+}
