@@ -27,7 +27,8 @@ proxy_cases() {
   start proxy ready "${proxy[@]}"
   java_cases Main "$label"
   stop proxy
-  java_cases Restart "$label" "${proxy[@]}"
+  # Should the JVM give up on the case, the proxy must not outlive it.
+  java_cases Restart "$label" setpriv --pdeathsig KILL "${proxy[@]}"
 }
 
 # cluster_cases LABEL: the same in cluster mode. On a busy machine a broker can miss the default
