@@ -44,7 +44,10 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
 
     config.security.conf_directory = args.config.as_deref().and_then(Path::parent).map(Into::into);
     config.security.apply_environment(&environment)?;
-    let process = Process::start_with(&environment, &[config.bind], config.security.protection())?;
+    config.observability.apply_environment(&environment)?;
+    let mut binds = vec![config.bind];
+    binds.extend(config.observability.prometheus_address().map(|address| address.ip()));
+    let process = Process::start_with(&environment, &binds, config.security.protection())?;
     let start = async {
         let server = NameServer::start(config, process.context.child("namesrv"))?;
         print_line(format_args!("Name server ready on {}", server.address()));

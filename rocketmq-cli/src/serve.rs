@@ -92,6 +92,7 @@ impl Args {
         config.broker.advertise = self.advertise.clone().or(config.broker.advertise);
         config.broker.port = self.port.unwrap_or(config.broker.port);
         config.security.apply_environment(environment)?;
+        config.observability.apply_environment(environment)?;
         Ok(config.validate()?)
     }
 }

@@ -68,6 +68,15 @@ impl<'a> Message<'a> {
         Self { properties: Properties::new(properties), ..self }
     }
 
+    /// How many bytes its [`Record`](crate::Record) has.
+    pub fn record_size(&self) -> usize {
+        let host = |host: SocketAddr| if host.ip().to_canonical().is_ipv6() { 12 } else { 0 };
+        let wider = usize::from(self.topic.len() > i8::MAX as usize)
+            + host(self.born_host)
+            + host(self.store_host);
+        91 + wider + self.body.len() + self.topic.len() + self.properties.as_str().len()
+    }
+
     /// Appends the message to `out` as a [`Record`](crate::Record).
     ///
     /// # Panics
@@ -80,19 +89,17 @@ impl<'a> Message<'a> {
         let (born_ip, store_ip) =
             (self.born_host.ip().to_canonical(), self.store_host.ip().to_canonical());
         let mut flags = self.sys_flag & !(sys_flag::BORN_HOST_V6 | sys_flag::STORE_HOST_V6);
-        let mut size = 91 + self.body.len() + self.topic.len() + properties.len();
-        size += usize::from(short_topic.is_none());
+
         for (ip, flag) in [(born_ip, sys_flag::BORN_HOST_V6), (store_ip, sys_flag::STORE_HOST_V6)] {
             if ip.is_ipv6() {
                 flags |= flag;
-                size += 12;
             }
         }
 
         // Gathered on the stack, so that `out` checks its capacity once.
         let mut head = [0; 112];
         let mut free = &mut head[..];
-        free.put_u32(size as u32);
+        free.put_u32(self.record_size() as u32);
         free.put_u32(if short_topic.is_some() { MAGIC_SHORT_TOPIC } else { MAGIC_LONG_TOPIC });
         free.put_u32(crc32fast::hash(self.body) & 0x7FFF_FFFF);
         free.put_u32(stamp.queue_id);

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use rocketmq_auth::{INAPPLICABLE_KEYS, REFUSED_KEYS, SecurityConfig, security_keys};
-use rocketmq_runtime::config::{Bounded, Foreign, Schema, Treatment};
-use rocketmq_runtime::{LogFilter, config_sections};
+use rocketmq_runtime::config::{Bounded, Foreign, Key, Schema, Treatment};
+use rocketmq_runtime::observe::ObservabilityConfig;
+use rocketmq_runtime::{LogFilter, config_sections, holds_observability, observability_keys};
 
 config_sections! {
     const KEYS for NamesrvConfig;
@@ -60,14 +61,20 @@ config_sections! {
     } with {
         /// Authentication, authorization and TLS.
         security: SecurityConfig,
+        /// Metrics.
+        observability: ObservabilityConfig,
     }
 }
+
+holds_observability!(NamesrvConfig);
+const ALL_KEYS: &[Key<NamesrvConfig>] = observability_keys!(KEYS);
 
 impl NamesrvConfig {
     /// Every key of a name server's file.
     pub const SCHEMA: Schema<Self> = Schema {
-        keys: &security_keys!(NamesrvConfig: KEYS, "namesrv.", "namesrv.tlsConfig."),
+        keys: &security_keys!(NamesrvConfig: ALL_KEYS, "namesrv.", "namesrv.tlsConfig."),
         foreign: &[
+            ObservabilityConfig::REFUSED_KEYS,
             Foreign {
                 treatment: Treatment::Refused,
                 reason: "the controller is set up by the `controllerDLeger` keys, and tells brokers itself",

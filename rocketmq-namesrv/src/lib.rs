@@ -20,6 +20,7 @@ mod config;
 #[cfg(feature = "controller")]
 pub mod controller;
 mod kv;
+mod metrics;
 mod registration;
 mod requests;
 mod routes;

@@ -9,9 +9,10 @@ use rocketmq_remoting::body::{BrokerData, BrokerMemberGroup, DataVersion, KvTabl
 use rocketmq_remoting::header::*;
 use rocketmq_remoting::{
     Answered, Connection, Endpoints, Frame, Handler, Refusal, Reply, RequestCode, Responder,
-    ResponseCode,
+    ResponseCode, Served,
 };
 use rocketmq_runtime::config::UpdateError;
+use rocketmq_runtime::observe::RequestTimes;
 
 use crate::NamesrvConfig;
 use crate::kv::KvStore;
@@ -34,6 +35,7 @@ pub(crate) struct State {
     pub routes: RwLock<Routes>,
     pub kv: KvStore,
     pub started: Instant,
+    pub requests: RequestTimes,
 }
 
 /// One connection, from a client, a tool or a broker.
@@ -57,6 +59,10 @@ impl Handler for Session {
             Some(code) => responder.send(self.answer(code, request)),
             None => responder.send(Reply::not_supported(request)),
         }
+    }
+
+    fn served(&mut self, served: &Served) {
+        self.state.requests.record(served.labels(), served.took, served.count);
     }
 }
 

@@ -55,6 +55,15 @@ pub(crate) struct Registration<'a> {
     pub connection: u64,
 }
 
+/// What has registered under one broker name.
+pub(crate) struct Census<'a> {
+    pub cluster: &'a str,
+    pub name: &'a str,
+    pub members: usize,
+    pub has_master: bool,
+    pub topics: usize,
+}
+
 /// Why a registration changes nothing.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Rejected {
@@ -250,6 +259,16 @@ impl Routes {
     pub fn master(&self, name: &str) -> Option<(&str, &str)> {
         let master = self.sets.get(name)?.members.get(&MASTER)?;
         Some((&master.address, &master.ha_address))
+    }
+
+    pub fn census(&self) -> impl Iterator<Item = Census<'_>> {
+        self.sets.iter().map(|(name, set)| Census {
+            cluster: &set.cluster,
+            name,
+            members: set.members.len(),
+            has_master: set.members.contains_key(&MASTER),
+            topics: set.topics.len(),
+        })
     }
 
     pub fn clusters(&self, reached: IpAddr) -> ClusterInfo {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use rocketmq_auth::{Guard, Guarded, Security, SecurityError};
 use rocketmq_common::Clock;
 use rocketmq_remoting::{Connector, Options, Server};
+use rocketmq_runtime::observe::Observer;
 use rocketmq_runtime::{
     ChildServiceContext, ListenError, Service, ShutdownReport, TaskGuard, listen,
 };
@@ -27,6 +28,9 @@ pub enum StartError {
     /// Its controller's settings do not fit together.
     #[error("cannot start the controller: {0}")]
     Controller(String),
+    /// Its metrics cannot be exported.
+    #[error(transparent)]
+    Metrics(rocketmq_runtime::BoxError),
     /// Its users or certificates are unreadable.
     #[error(transparent)]
     Security(#[from] SecurityError),
@@ -40,6 +44,8 @@ pub struct NameServer {
     controller: Option<crate::controller::Hosted>,
     /// Has no port, and checks nothing.
     in_process: Server,
+    state: Arc<State>,
+    observer: Observer,
     tasks: TaskGuard,
 }
 
@@ -58,6 +64,7 @@ impl NameServer {
         context: ChildServiceContext,
     ) -> Result<Self, StartError> {
         let _runtime = context.runtime().enter();
+        let observer = Observer::start(&config.observability).map_err(StartError::Metrics)?;
         let kv = KvStore::open(config.kv_path.clone())?;
         let (listener, address) = listen("name server", SocketAddr::new(config.bind, config.port))?;
         let options = Options { idle_timeout: config.idle_seconds.seconds(), ..Options::default() };
@@ -72,8 +79,13 @@ impl NameServer {
         }
         let scan_interval = config.scan_millis.millis();
         let config = NamesrvConfig { port: address.port(), ..config }.into();
-        let state =
-            Arc::new(State { config, routes: Default::default(), kv, started: Instant::now() });
+        let state = Arc::new(State {
+            config,
+            routes: Default::default(),
+            kv,
+            started: Instant::now(),
+            requests: Default::default(),
+        });
 
         let serve = |guard: Option<Guard>| {
             let state = state.clone();
@@ -87,20 +99,31 @@ impl NameServer {
             address,
             source,
         })?;
+        let scanned = state.clone();
         context.spawn_until_stopped(async move {
             loop {
                 tokio::time::sleep(scan_interval).await;
-                state.routes.write().expire(Instant::now());
+                scanned.routes.write().expire(Instant::now());
             }
         });
-        Ok(Self {
+        let running = Self {
             address,
             server,
             in_process,
+            state,
+            observer,
             #[cfg(feature = "controller")]
             controller,
             tasks: context.guard(),
-        })
+        };
+        running.report_to(&running.observer);
+        Ok(running)
+    }
+
+    /// Adds its metrics to those of another server of this process.
+    pub fn report_to(&self, observer: &Observer) {
+        let (state, node_id) = (self.state.clone(), self.address.to_string());
+        observer.add_source(move |report| std::future::ready(state.report(report, &node_id)));
     }
 
     /// The address that it listens on.
@@ -117,6 +140,7 @@ impl NameServer {
     pub async fn shutdown(self) {
         self.server.shutdown().await;
         self.in_process.shutdown().await;
+        self.observer.stop().await;
         self.tasks.stop().await;
     }
 }

@@ -213,7 +213,7 @@ impl Passage<'_> {
 impl Drop for Passage<'_> {
     fn drop(&mut self) {
         let took = self.began.elapsed();
-        self.gate.metrics.end((self.call.protocol(), self.call.operation), self.outcome, took);
+        self.gate.metrics.end(self.call, self.outcome, took);
         self.gate.hooks.iter().for_each(|hook| hook.after(self.call, self.outcome, took));
     }
 }

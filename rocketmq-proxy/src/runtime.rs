@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rocketmq_auth::Security;
 use rocketmq_common::Clock;
 use rocketmq_remoting::Server;
+use rocketmq_runtime::observe::Observer;
 use rocketmq_runtime::{
     BoxError, ListenError, ReadinessCheck, Service, ServiceContext, ShutdownReport, TaskGuard,
     listen,
@@ -37,6 +38,7 @@ pub struct ProxyRuntime {
     sessions: Arc<dyn ClientSessionRegistry>,
     auth: Option<Arc<dyn ProxyAuthRuntime>>,
     security: Option<Security>,
+    observer: Option<Observer>,
     hooks: Vec<Arc<dyn ProxyHook>>,
     metrics: ProxyMetrics,
     remoting_backend: Option<Arc<dyn RemotingBackend>>,
@@ -67,6 +69,11 @@ impl ProxyRuntimeBuilder {
     /// Shares the users and certificates of another server, in place of `[auth]` and `[tls]`.
     pub fn with_security(self, security: Security) -> Self {
         Self(ProxyRuntime { security: Some(security), ..self.0 })
+    }
+
+    /// Adds its metrics to those of another server, in place of `[observability]`.
+    pub fn with_observer(self, observer: Observer) -> Self {
+        Self(ProxyRuntime { observer: Some(observer), ..self.0 })
     }
 
     /// Adds a hook, to run after those added before it.
@@ -111,6 +118,7 @@ impl ProxyRuntime {
             sessions: Arc::new(InMemorySessionRegistry::default()),
             auth: None,
             security: None,
+            observer: None,
             hooks: Vec::new(),
             metrics: ProxyMetrics::default(),
             remoting_backend: None,
@@ -164,6 +172,13 @@ impl ProxyRuntime {
         self.auth = self.auth.or(guard.map(|guard| Arc::new(guard) as _));
         self.warn([grpc_addr].into_iter().chain(remoting_addr));
 
+        let shared = self.observer.take().or_else(|| Some(broker.as_ref()?.observer().clone()));
+        let own = shared.is_none().then(|| Observer::start(&self.config.observability));
+        let observer = own.transpose().map_err(ProxyError::config)?;
+        for observer in shared.iter().chain(&observer) {
+            self.metrics.report_to(observer, &self.config, self.sessions.clone());
+        }
+
         let Self { config, sessions, auth, hooks, metrics, remoting_backend, clock, .. } = self;
         let gate = Gate::new(&config.runtime, auth, hooks, metrics.clone());
         let processor =
@@ -186,7 +201,7 @@ impl ProxyRuntime {
         let ingress = ingress.transpose()?;
         GrpcListener(acceptor).serve(grpc_socket, core.clone(), &tasks);
         tasks.spawn_until_stopped(async move { core.processor.look_after_sessions().await });
-        Ok(Proxy { grpc_addr, remoting_addr, sessions, metrics, tasks, ingress, broker })
+        Ok(Proxy { grpc_addr, remoting_addr, sessions, metrics, tasks, ingress, broker, observer })
     }
 
     /// Supplies the service manager and the remoting backend, where the host has not.
@@ -251,6 +266,8 @@ pub struct Proxy {
     tasks: TaskGuard,
     ingress: Option<Server>,
     broker: Option<Embedded>,
+    /// Unless it shares another server's.
+    observer: Option<Observer>,
 }
 
 impl Proxy {
@@ -288,6 +305,9 @@ impl Service for Proxy {
             report.finish("proxy/remoting", ingress.shutdown()).await;
         }
         report.stop_tasks(&self.tasks).await;
+        if let Some(observer) = &self.observer {
+            observer.stop().await;
+        }
         if let Some(broker) = self.broker {
             broker.stop(report).await;
         }

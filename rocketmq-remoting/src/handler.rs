@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use futures_util::FutureExt;
 
 use crate::connection::{Replies, ReplyTo, Waiting};
-use crate::{Frame, Reply, WriteFields};
+use crate::{Frame, Reply, Served, WriteFields};
 
 /// A boxed future that owns what it uses.
 pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -23,6 +23,9 @@ pub trait Handler: Send + 'static {
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
         Box::pin(std::future::ready(Ok(mark)))
     }
+
+    /// Learns how long some requests took, in whichever way they were answered.
+    fn served(&mut self, _served: &Served) {}
 }
 
 impl Handler for Box<dyn Handler> {
@@ -32,6 +35,10 @@ impl Handler for Box<dyn Handler> {
 
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
         (**self).gate(mark)
+    }
+
+    fn served(&mut self, served: &Served) {
+        (**self).served(served);
     }
 }
 
@@ -122,7 +129,7 @@ impl Responder<'_> {
         reply: Reply,
     ) -> Answered {
         let future = Box::pin(ready.map(|()| reply));
-        self.replies.wait(Waiting { to: self.to, is_long_poll: false, future });
+        self.replies.wait(Waiting { to: self.to, future });
         DONE
     }
 
@@ -148,7 +155,8 @@ impl Responder<'_> {
         match future.as_mut().poll(&mut Context::from_waker(self.waker)) {
             Poll::Ready(reply) => self.send(reply),
             Poll::Pending => {
-                self.replies.wait(Waiting { to: self.to, is_long_poll, future });
+                self.to.is_long_poll = is_long_poll;
+                self.replies.wait(Waiting { to: self.to, future });
                 DONE
             }
         }

@@ -48,6 +48,7 @@ mod handler;
 pub mod header;
 mod pool;
 mod reply;
+mod served;
 mod server;
 pub mod transport;
 
@@ -59,6 +60,7 @@ pub use frame::{Frame, Refusal};
 pub use handler::{Answered, BoxFuture, Handler, NoRequests, Responder};
 pub use pool::{Connector, Pool, Tcp};
 pub use reply::Reply;
+pub use served::Served;
 pub use server::Server;
 
 /// The protocol version in our frames: that of Apache RocketMQ 5.5.1.

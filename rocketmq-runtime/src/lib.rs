@@ -6,6 +6,7 @@
 //! | Tasks that end with their owner | [`ServiceContext`], [`ChildServiceContext`] |
 //! | Start, readiness and one shutdown deadline | [`ServiceLifecycle`], [`Service`], [`ShutdownReport`] |
 //! | Logging | [`TelemetryRuntimeGuard`] |
+//! | Metrics | [`observe`] |
 //! | A binary's `main`: runtime, signals, probes, exit code | [`process`] |
 //!
 //! Only [`process`] and [`TelemetryRuntimeGuard::install`] touch what a whole process shares.
@@ -29,8 +30,10 @@
 pub mod config;
 mod context;
 mod directory;
+mod http;
 mod lifecycle;
 mod listen;
+pub mod observe;
 mod probes;
 pub mod process;
 mod report;

@@ -1,25 +1,15 @@
 //! `/readyz`, `/livez` and `/drainz` over HTTP, for an orchestrator.
 
-use std::{convert::Infallible, future::ready, time::Duration};
+use std::{future::ready, time::Duration};
 
-use hyper::{
-    Method, Request, Response, StatusCode,
-    header::{ALLOW, HeaderValue, ORIGIN},
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::TokioIo;
-use tokio::{
-    net::TcpListener,
-    time::{sleep, timeout},
-};
+use hyper::{Method, Request, Response, StatusCode, header::ORIGIN};
+use tokio::net::TcpListener;
 
+use crate::http::{self, not_allowed, reply};
 use crate::{ChildServiceContext, ServiceLifecycle};
 
 /// A probe is one small request, so a connection that lasts longer is not one.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
-/// Accepting fails while the process is out of descriptors; trying again at once would spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Probes {
@@ -30,23 +20,8 @@ pub(crate) struct Probes {
 
 impl Probes {
     pub fn serve(self, listener: TcpListener, context: &ChildServiceContext) {
-        let connections = context.clone();
-        context.spawn_until_stopped(async move {
-            loop {
-                let Ok((socket, _)) = listener.accept().await else {
-                    sleep(ACCEPT_PAUSE).await;
-                    continue;
-                };
-                let probes = self.clone();
-                let answer =
-                    service_fn(move |request| ready(Ok::<_, Infallible>(probes.answer(&request))));
-                let connection = http1::Builder::new()
-                    .keep_alive(false)
-                    .serve_connection(TokioIo::new(socket), answer);
-                connections.spawn_until_stopped(async {
-                    drop(timeout(CONNECTION_TIMEOUT, connection).await)
-                });
-            }
+        http::serve(listener, context, CONNECTION_TIMEOUT, move |request| {
+            ready(self.answer(&request))
         });
     }
 
@@ -82,18 +57,6 @@ fn verdict(holds: bool, quality: &str) -> Response<String> {
     } else {
         reply(StatusCode::SERVICE_UNAVAILABLE, &format!("not {quality}"))
     }
-}
-
-fn not_allowed(allowed: &'static str) -> Response<String> {
-    let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, &format!("use {allowed}"));
-    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-    response
-}
-
-fn reply(status: StatusCode, text: &str) -> Response<String> {
-    let mut response = Response::new(format!("{text}\n"));
-    *response.status_mut() = status;
-    response
 }
 
 #[cfg(test)]

@@ -180,24 +180,6 @@ impl Environment {
             )),
         }
     }
-
-    /// Whoever sets these expects to be alerted, and must not be left to find out otherwise.
-    fn refuse_exporters(&self) -> Result<(), EnvironmentError> {
-        const SWITCHES: [&str; 3] = [
-            "ROCKETMQ_METRICS_ENABLED",
-            "ROCKETMQ_METRICS_EXPORTER",
-            "OTEL_EXPORTER_OTLP_ENDPOINT",
-        ];
-        let is_on = |value: &str| {
-            !["false", "0", "disable"].iter().any(|off| value.eq_ignore_ascii_case(off))
-        };
-        match SWITCHES.into_iter().find(|name| self.text(name).is_some_and(is_on)) {
-            Some(name) => {
-                Err(EnvironmentError::new(name, "this version has no exporters; unset it"))
-            }
-            None => Ok(()),
-        }
-    }
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Environment {
@@ -232,7 +214,6 @@ impl Process {
         let probes =
             Probes { lifecycle: lifecycle.clone(), drain_on_get: environment.drain_on_get()? };
         let probe_address: Option<SocketAddr> = environment.parse("ROCKETMQ_HEALTH_BIND_ADDR")?;
-        environment.refuse_exporters()?;
         let binds: Vec<_> =
             binds.iter().copied().chain(probe_address.map(|address| address.ip())).collect();
         security::check_profile(environment, &binds, protection)?;
@@ -299,7 +280,6 @@ mod tests {
             ("ROCKETMQ_SHUTDOWN_TIMEOUT_SECONDS", "301"),
             ("ROCKETMQ_HEALTH_BIND_ADDR", "5558"),
             ("ROCKETMQ_HEALTH_DRAIN_METHODS", "PUT"),
-            ("ROCKETMQ_METRICS_EXPORTER", "prometheus"),
         ] {
             let error =
                 Process::start(&Environment::from_iter([variable]), &[]).unwrap_err().to_string();

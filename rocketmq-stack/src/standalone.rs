@@ -132,7 +132,10 @@ impl Standalone {
         };
         let error = match started {
             Ok(broker) => match start_proxy(&broker, ports.grpc, context).await {
-                Ok(proxy) => return Ok(Self { proxy, broker, name_servers }),
+                Ok(proxy) => {
+                    name_servers.iter().for_each(|(_, server)| server.report_to(broker.observer()));
+                    return Ok(Self { proxy, broker, name_servers });
+                }
                 Err(error) => {
                     broker.shutdown().await;
                     error.into()
@@ -197,11 +200,15 @@ async fn start_proxy(
 ) -> Result<Proxy, ProxyError> {
     let mut config = ProxyConfig::default();
     config.grpc.listen_addr = SocketAddr::new(broker.address().ip(), port);
+    config.mode = rocketmq_proxy::ProxyMode::Local;
+    config.cluster.broker_cluster_name.clone_from(&broker.broker().settings().cluster_name);
+    config.cluster.instance_name.clone_from(&broker.broker().settings().broker_name);
     config.grpc.allow_bodies_of(broker.broker().settings().max_message_bytes);
     let services = LocalServiceManager::new(broker.broker().clone(), broker.store_host());
     let proxy = ProxyRuntime::builder(config)
         .with_service_manager(Arc::new(services))
         .with_security(broker.security().clone())
+        .with_observer(broker.observer().clone())
         .with_clock(broker.broker().clock().clone());
     proxy.with_context(context.clone()).build().start().await
 }

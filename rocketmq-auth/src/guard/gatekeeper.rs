@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use rocketmq_remoting::{Answered, BoxFuture, Connection, Frame, Handler, Reply, Responder};
+use rocketmq_remoting::{
+    Answered, BoxFuture, Connection, Frame, Handler, Reply, Responder, Served,
+};
 use tokio::sync::watch;
 
 use super::judge::View;
@@ -102,5 +104,9 @@ impl<H: Handler> Handler for Guarded<H> {
 
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
         self.handler.gate(mark)
+    }
+
+    fn served(&mut self, served: &Served) {
+        self.handler.served(served);
     }
 }

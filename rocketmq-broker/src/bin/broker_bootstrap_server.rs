@@ -104,9 +104,10 @@ async fn run(args: Args) -> Result<(), BoxError> {
 fn print_version(verbose: bool) {
     print_line(format_args!("{NAME} {}", env!("CARGO_PKG_VERSION")));
     if verbose {
+        let prometheus = if cfg!(feature = "prometheus") { ", prometheus" } else { "" };
         let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
         print_line(format_args!(
-            "target: {ARCH}-{OS}\nprofile: {profile}\nfeatures: local file store"
+            "target: {ARCH}-{OS}\nprofile: {profile}\nfeatures: local file store{prometheus}"
         ));
         print_line(format_args!("remoting protocol version: {}", rocketmq_remoting::VERSION));
     }
@@ -137,6 +138,7 @@ fn resolve_config(
     config.store.ha_port = config.store.ha_port.or(Some(config.default_ha_port()));
 
     config.security.apply_environment(environment)?;
+    config.observability.apply_environment(environment)?;
     let config = config.validate()?;
     if let Some(listener) =
         config.listeners().iter().find(|listener| listener.namesrv_port.is_some())

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use futures_util::future::{join_all, try_join_all};
 use rocketmq_auth::Security;
 use rocketmq_remoting::{NoRequests, Options, Pool, Server};
+use rocketmq_runtime::observe::Observer;
 use rocketmq_runtime::{BoxError, ChildServiceContext, ReadinessCheck, Service, ShutdownReport};
 use tokio::sync::watch;
 
@@ -30,6 +31,7 @@ pub struct Running {
     store_host: SocketAddr,
     servers: Vec<Server>,
     security: Security,
+    observer: Observer,
     duty: watch::Receiver<Duty>,
     replicated: Option<Replicated>,
 }
@@ -94,6 +96,7 @@ impl Host {
     ) -> Result<Running, BoxError> {
         let _runtime = self.tasks.runtime().enter();
         let mut config = self.config.sections().clone();
+        let observer = Observer::start(&config.observability)?;
         let addresses: Vec<_> =
             listeners.iter().map(|listener| listener.addresses.clone()).collect();
         config.broker.port = addresses[0].address.port();
@@ -163,6 +166,13 @@ impl Host {
             servers.push(server);
         }
 
+        match node_front.clone() {
+            Some(front) => observer.add_source(move |report| front.clone().report(report)),
+            None => {
+                let front = front.clone();
+                observer.add_source(move |report| front.clone().report(report, None));
+            }
+        }
         match node_front {
             Some(front) => self.tasks.spawn_until_stopped(async move { front.run().await }),
             None => self.start_background_work(broker.clone(), front.clone()),
@@ -181,6 +191,7 @@ impl Host {
             duty,
             replicated,
             security: security.clone(),
+            observer,
         })
     }
 
@@ -224,6 +235,11 @@ impl BrokerBootstrap<Running> {
         &self.state.security
     }
 
+    /// Its metrics, to which other servers of this process may add theirs.
+    pub fn observer(&self) -> &Observer {
+        &self.state.observer
+    }
+
     /// The address of the main listener.
     pub fn address(&self) -> SocketAddr {
         self.listeners()[0].address
@@ -255,7 +271,7 @@ impl BrokerBootstrap<Running> {
 
 impl Service for BrokerBootstrap<Running> {
     async fn stop(self, report: &mut ShutdownReport) {
-        let Running { facade, registration, servers, replicated, .. } = self.state;
+        let Running { facade, registration, servers, replicated, observer, .. } = self.state;
         if let Some(replicated) = &replicated {
             report
                 .finish(&format!("{}/handover", self.host.tasks.name()), replicated.node.leave())
@@ -265,6 +281,7 @@ impl Service for BrokerBootstrap<Running> {
         report.stop_tasks(&registration).await;
         let drained = async { drop(join_all(servers.iter().map(Server::shutdown)).await) };
         report.finish(&format!("{}/remoting", self.host.tasks.name()), drained).await;
+        observer.stop().await;
         self.host.close(facade.broker(), replicated.as_ref().map(|ha| &ha.node), report).await;
     }
 

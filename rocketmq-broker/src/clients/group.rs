@@ -38,6 +38,10 @@ impl Group {
         self.members.remove(key);
     }
 
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

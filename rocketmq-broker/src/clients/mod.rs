@@ -217,6 +217,17 @@ impl Clients {
         subscribed.map(|(name, _)| name.clone()).collect()
     }
 
+    /// Every member of every consumer group, with that group and how it gets its messages.
+    pub fn consumers(&self) -> Vec<(String, Client, ConsumeType)> {
+        let mut all = Vec::new();
+        for (name, group) in self.registry.read().groups() {
+            all.extend(
+                group.members().map(|(client, it)| (name.clone(), client.clone(), it.consume_type)),
+            );
+        }
+        all
+    }
+
     /// The producer groups that have members.
     pub fn producer_groups(&self) -> Vec<String> {
         self.registry.read().producer_groups().cloned().collect()

@@ -53,13 +53,7 @@ pub(super) const KEYS: &[Foreign] = &[
         reason: "servers are called directly, and what may be set remotely is a fixed list",
         names: "socksProxyConfig={} configBlackList=configBlackList;brokerConfigPath",
     },
-    Foreign {
-        treatment: Refused,
-        reason: "this version has no exporters",
-        names: "metricsExporterType=DISABLE observability.metrics.exporter=disable
-                observability.traces.exporter=disable observability.logs.exporter=disable
-                observability.*",
-    },
+    rocketmq_runtime::observe::ObservabilityConfig::REFUSED_KEYS,
     Foreign {
         treatment: Refused,
         reason: "this version has one store, in local files",

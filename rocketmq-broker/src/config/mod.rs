@@ -34,8 +34,10 @@ pub use live::LiveConfig;
 pub(crate) use live::follow_log_filter;
 pub use replication::ValidatedReplication;
 use rocketmq_auth::{SecurityConfig, security_keys};
-use rocketmq_runtime::config::{Assignment, Loaded, Schema};
+use rocketmq_runtime::config::{Assignment, Key, Loaded, Schema};
 pub use rocketmq_runtime::config::{Bounded, ConfigError, ConversionReport, Format, Source};
+use rocketmq_runtime::observe::ObservabilityConfig;
+use rocketmq_runtime::{holds_observability, observability_keys};
 pub use sections::{
     BrokerSection, ListenerSection, LoggingSection, MaintenanceSection, StoreSection,
 };
@@ -43,8 +45,10 @@ pub(crate) use security::AUTH_DIRECTORY;
 pub use validated::{Listener, MAIN_LISTENER, ValidatedBrokerConfig};
 pub use values::{BrokerRole, DelayLevels, FlushDiskType, Name, StoreType};
 
+holds_observability!(BrokerConfig);
+const KEYS: &[Key<BrokerConfig>] = observability_keys!(sections::KEYS);
 const SCHEMA: Schema<BrokerConfig> = Schema {
-    keys: &security_keys!(BrokerConfig: sections::KEYS, "broker.", "broker.brokerServerConfig.tlsConfig."),
+    keys: &security_keys!(BrokerConfig: KEYS, "broker.", "broker.brokerServerConfig.tlsConfig."),
     foreign: foreign::KEYS,
 };
 const LISTENER_SCHEMA: Schema<ListenerSection> =
@@ -62,6 +66,8 @@ pub struct BrokerConfig {
     pub store: StoreSection,
     /// The log for operators.
     pub logging: LoggingSection,
+    /// Metrics.
+    pub observability: ObservabilityConfig,
     /// Authentication, authorization and TLS.
     pub security: SecurityConfig,
     /// Checkpoints on request.

@@ -98,6 +98,7 @@ impl BrokerConfig {
             ));
         }
         self.resolve_security(&store_root)?;
+        self.observability.validate().map_err(|error| self.error(error.key, error.problem))?;
         let log_directory = self.broker.root.get_or_insert_with(|| store_root.clone()).join("logs");
         self.broker.bind = Some(listeners[0].bind.ip());
         Ok(ValidatedBrokerConfig {
@@ -249,7 +250,8 @@ impl ValidatedBrokerConfig {
     /// The addresses that the broker will listen on.
     pub fn bind_addresses(&self) -> Vec<IpAddr> {
         let ha = self.replication.iter().map(|replication| replication.bind.ip());
-        self.listeners.iter().map(|listener| listener.bind.ip()).chain(ha).collect()
+        let metrics = self.config.observability.prometheus_address().map(|address| address.ip());
+        self.listeners.iter().map(|listener| listener.bind.ip()).chain(ha).chain(metrics).collect()
     }
 
     /// How the broker takes part in a replica group, if it does.

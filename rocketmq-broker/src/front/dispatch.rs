@@ -4,7 +4,9 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use rocketmq_remoting::{Answered, BoxFuture, Frame, Handler, Reply, RequestCode, Responder};
+use rocketmq_remoting::{
+    Answered, BoxFuture, Frame, Handler, Reply, RequestCode, Responder, Served,
+};
 
 use super::Session;
 use super::send::Intake;
@@ -151,6 +153,10 @@ impl Handler for Dispatcher {
             | CheckTransaction | NotifyConsumersChanged | ResetClientOffset | GetClientStatus
             | PushReply | NotifyUnsubscribeLite => responder.send(Reply::not_supported(request)),
         }
+    }
+
+    fn served(&mut self, served: &Served) {
+        self.session.statistics.latency.record(served);
     }
 
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {

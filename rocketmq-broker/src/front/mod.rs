@@ -9,6 +9,7 @@ mod dispatch;
 mod link;
 mod lite;
 mod members;
+mod metrics;
 mod pop;
 mod pull;
 mod records;
@@ -19,8 +20,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admin::Statistics;
-use rocketmq_common::{MessageQueue, Timestamp};
+use admin::{Pages, Statistics};
+use rocketmq_common::{GroupConfig, MessageQueue, Timestamp, TopicConfig};
 use rocketmq_remoting::{Connection, Frame, Handler, Refusal, Reply};
 use tokio::sync::Semaphore;
 
@@ -97,6 +98,8 @@ impl Front {
                 broker_name,
                 link,
                 reads: Semaphore::new(CONCURRENT_READS),
+                topic_pages: Pages::default(),
+                group_pages: Pages::default(),
                 peer,
                 address,
             },
@@ -124,6 +127,8 @@ struct Session {
     broker_name: String,
     link: Arc<dyn Link>,
     reads: Semaphore,
+    topic_pages: Pages<TopicConfig>,
+    group_pages: Pages<GroupConfig>,
     peer: SocketAddr,
     /// The broker's address, as this client knows it.
     address: SocketAddr,

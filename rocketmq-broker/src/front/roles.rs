@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use rocketmq_auth::{Attempt, Guard};
 use rocketmq_remoting::{
     Answered, BoxFuture, Connection, Frame, Handler, Pool, Reply, RequestCode, Responder,
-    ResponseCode,
+    ResponseCode, Served,
 };
+use rocketmq_runtime::observe::Report;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
@@ -75,6 +76,11 @@ impl NodeFront {
                 _ = async { duties.wait_for(|duty| !duty.broker.is(&front.broker)).await.is_ok() } => {}
             }
         }
+    }
+
+    /// As [`Front::report`]. Counters start again when the node opens another broker.
+    pub async fn report(self, report: Report) -> Report {
+        self.front(&self.0.node.broker()).report(report, Some(self.0.node.status())).await
     }
 
     fn front(&self, broker: &Broker) -> Front {
@@ -160,6 +166,10 @@ impl Handler for RoleHandler {
 
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {
         self.local.gate(mark)
+    }
+
+    fn served(&mut self, served: &Served) {
+        self.local.served(served);
     }
 }
 

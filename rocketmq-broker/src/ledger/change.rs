@@ -8,6 +8,7 @@ use rocketmq_store::{QueueId, State};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::tally::Verdicts;
 use super::topic::{LiteTopic, Subscription, Terms, Topic, TopicId};
 use super::track::{Early, Lease, Reset, Track};
 use super::transactions::Half;
@@ -102,6 +103,10 @@ pub(crate) enum Change {
         expression: String,
         live: bool,
     },
+    Verdicts {
+        topic: TopicId,
+        verdicts: Verdicts,
+    },
 }
 
 impl Change {
@@ -162,6 +167,9 @@ impl State for Ledger {
         for (&id, topic) in &self.topics {
             emit(Change::Topic { id, config: Json(topic.config.clone()) });
             emit(topic.past());
+            if topic.verdicts != Verdicts::default() {
+                emit(Change::Verdicts { topic: id, verdicts: topic.verdicts });
+            }
             for (name, &lite) in &topic.lite {
                 emit(Change::LiteTopic { name: name.clone(), lite });
             }
@@ -254,8 +262,18 @@ impl Ledger {
             Change::Early { group, queue, offset, early } => {
                 self.follow(group, queue)?.note_early(offset, early);
             }
-            Change::Half { id, half } => self.transactions.put(id, half),
-            Change::HalfDecided(id) => drop(self.transactions.remove(id)),
+            Change::Half { id, half } => {
+                let is_new = self.transactions.get(id).is_none();
+                self.topics.get_mut(&half.topic)?.open_transactions += u64::from(is_new);
+                self.transactions.put(id, half);
+            }
+            Change::HalfDecided(id) => {
+                let topic = self.transactions.remove(id)?.topic;
+                self.topics.get_mut(&topic)?.open_transactions -= 1;
+            }
+            Change::Verdicts { topic, verdicts } => {
+                self.topics.get_mut(&topic)?.verdicts = verdicts
+            }
             Change::Recalled { due, topic, unique_id } => {
                 // Timers fire in order, so earlier recalls have met all that they ever will.
                 while self.recalled.first().is_some_and(|stale| stale.0 < due) {

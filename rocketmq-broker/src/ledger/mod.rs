@@ -8,6 +8,7 @@
 mod change;
 pub(crate) mod lite;
 mod poppers;
+pub(crate) mod tally;
 pub(crate) mod topic;
 pub(crate) mod track;
 pub(crate) mod transactions;
@@ -22,6 +23,7 @@ use rocketmq_store::QueueId;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::change::{Change, Json};
+use self::tally::TimerCounts;
 use self::topic::{Subscription, Topic, TopicId};
 use self::track::Track;
 use self::transactions::Transactions;
@@ -54,6 +56,8 @@ pub(crate) struct Ledger {
     pub recalled: BTreeSet<(Timestamp, TopicId, String)>,
     /// Volatile: when the timer task means to wake.
     pub timers_wake_at: Timestamp,
+    /// Volatile: of all topics, deleted ones included.
+    pub timers: TimerCounts,
     /// Volatile.
     pub lite_subscriptions: usize,
     /// Volatile: where a send completes its properties, kept to save an allocation.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lite::LiteReaders;
 use super::poppers::Poppers;
+use super::tally::{Tally, Verdicts};
 use super::track::Track;
 use super::waiters::Waiters;
 use super::{Change, GroupId};
@@ -59,6 +60,10 @@ pub(crate) struct Topic {
     pub waiters: Waiters,
     /// Volatile: what has been published since the start.
     pub traffic: Traffic,
+    /// Volatile.
+    pub tally: Tally,
+    pub verdicts: Verdicts,
+    pub open_transactions: u64,
     /// Volatile: counts the sends that named no queue, so that they take turns.
     pub turn: u32,
 }
@@ -117,6 +122,7 @@ pub(crate) struct Subscription {
     pub lite: Option<Box<LiteReaders>>,
     /// Volatile: what has been delivered since the start, and how much of it came back.
     pub delivered: Traffic,
+    pub redelivered: Traffic,
     pub sent_back: u64,
     pub dead_letters: u64,
 }
@@ -133,6 +139,9 @@ impl Topic {
             subscriptions: HashMap::default(),
             waiters: Waiters::default(),
             traffic: Traffic::default(),
+            tally: Tally::default(),
+            verdicts: Verdicts::default(),
+            open_transactions: 0,
             turn: 0,
         }
     }

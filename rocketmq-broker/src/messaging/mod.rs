@@ -7,6 +7,7 @@
 mod ack;
 mod attributes;
 mod budget;
+mod figures;
 mod groups;
 mod lite;
 mod lookup;
@@ -21,10 +22,12 @@ mod send;
 mod status;
 mod timers;
 mod topics;
+
 mod traits;
 mod transactions;
 
 pub use ack::Claim;
+pub(crate) use figures::{Backlog, GroupFigures, TopicFigures};
 pub use lite::{LiteAction, LiteClientStatus, LiteStart, LiteSubscription, LiteTopicStatus};
 pub use lookup::{KeyKind, KeyQuery};
 pub use offsets::{Boundary, QueueRef, ResetTo};

@@ -81,6 +81,10 @@ impl Broker {
     /// When the message at `offset` was stored, if it can be read.
     pub async fn stored_at(&self, queue: QueueRef<'_>, offset: u64) -> Result<Option<Timestamp>> {
         let queue = self.lock().state.queue(queue)?;
+        self.stored_in(queue, offset).await
+    }
+
+    pub(super) async fn stored_in(&self, queue: QueueId, offset: u64) -> Result<Option<Timestamp>> {
         let read = async {
             let Some(row) = self.reader().queue(queue, offset, 1).await?.pop() else {
                 return Ok(None);

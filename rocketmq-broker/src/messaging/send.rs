@@ -66,6 +66,19 @@ struct Checked<'a, 'm> {
     priority: Option<u32>,
 }
 
+impl Checked<'_, '_> {
+    fn kind(&self) -> MessageType {
+        match self {
+            Self { traits: Traits { transactional: true, .. }, .. } => MessageType::Transaction,
+            Self { traits: Traits { message_group: Some(_), .. }, .. } => MessageType::Fifo,
+            Self { delay: Some(_), .. } => MessageType::Delay,
+            Self { traits: Traits { lite_topic: Some(_), .. }, .. } => MessageType::Lite,
+            Self { priority: Some(_), .. } => MessageType::Priority,
+            _ => MessageType::Normal,
+        }
+    }
+}
+
 impl Broker {
     /// Stores a message. Its properties make it a timer, half, priority or lite message.
     pub fn send<'a>(
@@ -244,6 +257,7 @@ impl Broker {
             None if traits.transactional => self.prepare(locked, target, &message),
             None => self.publish(locked, target, &message, &traits).position,
         };
+        locked.state.topic_mut(target.topic).tally.receive(checked.kind(), message.record_size());
         let recall_handle = delay.filter(|delay| delay.recallable).map(|Delay { due, .. }| {
             let (topic, broker_name) = (message.topic.to_owned(), settings.broker_name.clone());
             Box::new(RecallHandle { topic, broker_name, due, unique_id: unique_id.to_string() })

@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rocketmq_common::filter::Filter;
 use rocketmq_common::{GroupConfig, TopicConfig};
 
-use crate::Broker;
-use crate::ledger::GroupId;
-use crate::ledger::topic::{Subscription, Topic, Traffic};
+use rocketmq_store::QueueId;
+
+use crate::ledger::topic::{TopicId, Traffic};
+use crate::ledger::track::Track;
+use crate::ledger::{GroupId, Locked};
+use crate::{Broker, TimerCounts};
 
 /// The broker as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +23,12 @@ pub struct Status {
     pub unstored_bytes: u64,
     /// Timer messages, retries and recalls that are not yet due.
     pub pending_timers: u64,
+    /// How long the earliest of them is overdue. Zero while the log is read-only, as a replica's is.
+    pub timers_overdue: Duration,
+    /// How many there have been.
+    pub timers: TimerCounts,
+    /// Topics, the broker's own included.
+    pub topics: usize,
     /// Half messages without a verdict.
     pub open_transactions: usize,
     /// Lite topics, under all parents.
@@ -70,6 +80,20 @@ pub struct QueueProgress {
     pub lag: u64,
 }
 
+impl QueueProgress {
+    pub(super) fn of(locked: &Locked, queue: QueueId, track: Option<&Track>) -> Self {
+        let offsets = locked.log.offsets(queue);
+        let within = |offset: u64| offset.clamp(offsets.start, offsets.end);
+        let (next, leases) = track.map_or((0, 0), |track| (track.next, track.lease_count()));
+        Self {
+            committed: track.map(Track::committed),
+            fetched: within(next.max(track.map_or(0, |track| track.pulled))),
+            lag: offsets.end - within(next) + leases as u64,
+            offsets,
+        }
+    }
+}
+
 impl Broker {
     /// The broker as a whole.
     pub fn status(&self) -> Status {
@@ -78,6 +102,12 @@ impl Broker {
             positions: locked.log.positions(),
             unstored_bytes: locked.log.mark().saturating_sub(self.progress().stored()),
             pending_timers: locked.log.pending_timers(),
+            timers_overdue: match locked.log.check_writable() {
+                Ok(()) => self.now().since(super::timers::next_due(&locked)),
+                Err(_) => Duration::ZERO,
+            },
+            timers: locked.state.timers,
+            topics: locked.state.topics.len(),
             open_transactions: locked.state.transactions.len(),
             lite_topics: locked.state.lite_topics,
             lite_subscriptions: locked.state.lite_subscriptions,
@@ -87,8 +117,9 @@ impl Broker {
     /// What has gone into and out of `topic`, or each topic, since the broker started. Topics and
     /// groups without any traffic are left out.
     pub fn traffic(&self, topic: Option<&str>) -> Vec<TopicTraffic> {
-        let ledger = &self.lock().state;
-        let describe = |topic: &Topic| {
+        let describe = |id| {
+            let ledger = &self.lock().state;
+            let topic = ledger.topics.get(&id)?;
             let served = topic.subscriptions.iter().filter(|(_, each)| each.delivered.messages > 0);
             let groups = served.filter_map(|(id, each)| {
                 Some((ledger.groups.get(id)?.config.clone(), each.delivered, each.sent_back))
@@ -100,54 +131,60 @@ impl Broker {
                 groups,
             })
         };
-        match topic {
-            Some(name) => ledger.topic(name).ok().and_then(describe).into_iter().collect(),
-            None => ledger.topics.values().filter_map(describe).collect(),
-        }
+        self.select(topic).into_iter().filter_map(describe).collect()
     }
 
     /// How groups are getting on with the topics that they have consumed: all of them, or those of
     /// one group, one topic or both. In order of group, and then topic.
     pub fn consumption(&self, group: Option<&str>, topic: Option<&str>) -> Vec<Consumption> {
-        let locked = self.lock();
-        let ledger = &locked.state;
-        let describe = |topic: &Topic, id: &GroupId, subscription: &Subscription| {
-            let config = &ledger.groups.get(id)?.config;
-            let has_consumed =
-                !subscription.tracks.is_empty() || subscription.delivered.messages > 0;
-            (has_consumed && group.is_none_or(|name| name == config.name)).then_some(())?;
-            let progress = |number| {
-                let queue = topic.id.queue(number);
-                let (offsets, track) = (locked.log.offsets(queue), subscription.tracks.get(&queue));
-                let within = |offset: u64| offset.clamp(offsets.start, offsets.end);
-                let (next, leases) =
-                    track.map_or((0, 0), |track| (track.next, track.lease_count()));
-                QueueProgress {
-                    committed: track.map(|track| track.committed()),
-                    fetched: within(next.max(track.map_or(0, |track| track.pulled))),
-                    lag: offsets.end - within(next) + leases as u64,
-                    offsets,
-                }
-            };
-            Some(Consumption {
-                group: config.name.clone(),
-                topic: topic.config.name.clone(),
-                queues: (0..topic.config.read_queues).map(progress).collect(),
-                delivered: subscription.delivered,
-                sent_back: subscription.sent_back,
-                dead_letters: subscription.dead_letters,
-                pop_filters: subscription.poppers.live(self.now()).cloned().collect(),
-            })
+        let Ok(wanted) = group.map(|name| self.lock().state.group_id(name)).transpose() else {
+            return Vec::new();
         };
-        let topics: Vec<_> = match topic {
-            Some(name) => ledger.topic(name).into_iter().collect(),
-            None => ledger.topics.values().collect(),
-        };
-        let pairs =
-            topics.into_iter().flat_map(|t| t.subscriptions.iter().map(move |(g, s)| (t, g, s)));
-        let mut all: Vec<_> = pairs.filter_map(|(t, g, s)| describe(t, g, s)).collect();
-        drop(locked);
+        let mut all = Vec::new();
+        for id in self.select(topic) {
+            let groups = wanted.map(|group| vec![group]).unwrap_or_else(|| self.groups_of(id));
+            all.extend(groups.into_iter().filter_map(|group| self.consumption_of(group, id)));
+        }
         all.sort_unstable_by(|a, b| (&a.group, &a.topic).cmp(&(&b.group, &b.topic)));
         all
+    }
+
+    fn consumption_of(&self, group: GroupId, id: TopicId) -> Option<Consumption> {
+        let locked = self.lock();
+        let (topic, subscription) =
+            (locked.state.topics.get(&id)?, locked.state.subscription(group, id)?);
+        (!subscription.tracks.is_empty() || subscription.delivered.messages > 0).then_some(())?;
+        let queues = (0..topic.config.read_queues).map(|number| id.queue(number));
+        Some(Consumption {
+            group: locked.state.groups.get(&group)?.config.name.clone(),
+            topic: topic.config.name.clone(),
+            queues: queues
+                .map(|queue| QueueProgress::of(&locked, queue, subscription.tracks.get(&queue)))
+                .collect(),
+            delivered: subscription.delivered,
+            sent_back: subscription.sent_back,
+            dead_letters: subscription.dead_letters,
+            pop_filters: subscription.poppers.live(self.now()).cloned().collect(),
+        })
+    }
+
+    /// The topic of this name, or else all of them, oldest first. Whoever looks at many takes the
+    /// lock anew for each, so that no send waits for the lot.
+    pub(super) fn select(&self, name: Option<&str>) -> Vec<TopicId> {
+        let mut ids: Vec<_> = match name {
+            Some(name) => self.lock().state.topic_id(name).into_iter().collect(),
+            None => self.lock().state.topics.keys().copied().collect(),
+        };
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Oldest first.
+    pub(super) fn groups_of(&self, id: TopicId) -> Vec<GroupId> {
+        let topics = &self.lock().state.topics;
+        let mut groups: Vec<_> =
+            topics.get(&id).into_iter().flat_map(|it| it.subscriptions.keys().copied()).collect();
+        groups.sort_unstable();
+        groups
     }
 }

@@ -34,6 +34,11 @@ fn from_order(order: u64) -> (Timestamp, Kind) {
     (Timestamp(order / 2), if order.is_multiple_of(2) { Kind::Recall } else { Kind::Message })
 }
 
+/// No pending timer is due before this.
+pub(super) fn next_due(locked: &Locked) -> Timestamp {
+    locked.log.earliest_timer().map_or(Timestamp::NEVER, |order| from_order(order).0)
+}
+
 impl Broker {
     /// Withdraws a timer message that is not yet due.
     pub async fn recall(&self, handle: &RecallHandle) -> Result<Pending<()>> {
@@ -116,6 +121,8 @@ impl Broker {
         let at = locked.log.append(&labels, |position, out| {
             message.encode(&Stamp { position, ..stamp }, out);
         });
+        locked.state.timers.set += 1;
+        locked.state.topic_mut(target.topic).tally.timers.set += 1;
         if due < locked.state.timers_wake_at {
             locked.state.timers_wake_at = due;
             self.0.timer_alarm.notify_one();
@@ -134,8 +141,7 @@ impl Broker {
         })
         .await?;
         let mut locked = self.lock();
-        let next =
-            locked.log.earliest_timer().map_or(Timestamp::NEVER, |order| from_order(order).0);
+        let next = next_due(&locked);
         locked.state.timers_wake_at = next;
         Ok(next)
     }
@@ -210,6 +216,8 @@ impl Broker {
         let properties = record.properties().without(&[property::DELAY_LEVEL]);
         let message = Message { properties: properties.view(), ..*record.message() };
         self.republish(locked, Target::new(topic, record.stamp().queue_id, now), &message);
+        locked.state.timers.fired += 1;
+        locked.state.topic_mut(topic).tally.timers.fired += 1;
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of the `rocketmq` binary.
 
 mod bench;
+mod metrics;
 mod reference;
 mod security;
 mod serve;

@@ -64,6 +64,7 @@ async fn run(options: Options) -> Result<(), BoxError> {
 
     let mut binds = vec![config.grpc.listen_addr.ip()];
     binds.extend(config.remoting.enabled.then(|| config.remoting.listen_addr.ip()));
+    binds.extend(config.observability.prometheus_address().map(|address| address.ip()));
     let mut protection = config.security.protection();
     if config.mode == ProxyMode::Local {
         let broker = config.embedded_broker()?;
@@ -105,6 +106,7 @@ impl Options {
         config.cluster.namesrv_addr =
             self.namesrv_addr.clone().or(config.cluster.namesrv_addr).or(inherited);
         config.security.apply_environment(environment)?;
+        config.observability.apply_environment(environment)?;
         config.validate()?;
         Ok(config)
     }

@@ -62,8 +62,10 @@ const KEYS: &[Key<ProxyConfig>] = &[
     special("remotingAccessAddr", |config| (config.remoting.advertised_addr.print(), String::expected()), advertise),
 ];
 
+const ALL_KEYS: &[Key<ProxyConfig>] = rocketmq_runtime::observability_keys!(KEYS);
+
 pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
-    keys: &security_keys!(ProxyConfig: KEYS, "", "tls."),
+    keys: &security_keys!(ProxyConfig: ALL_KEYS, "", "tls."),
     foreign: &[
         REFUSED_KEYS,
         INAPPLICABLE_KEYS,
@@ -84,8 +86,8 @@ pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
         },
         Foreign {
             treatment: Treatment::Unsupported,
-            reason: "this version has no exporters",
-            names: "metricsExporterType=DISABLE metricCollectorMode=off metric* traceOn=false regionId",
+            reason: "this version exports only metrics, and only to Prometheus",
+            names: "metricCollectorMode=off metric* traceOn=false regionId",
         },
         Foreign {
             treatment: Treatment::Unsupported,

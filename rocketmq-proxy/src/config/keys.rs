@@ -162,7 +162,13 @@ const KEYS: &[Key<ProxyConfig>] = &[
     key!("session.maxLongPollingTimeoutMs", session.max_long_polling_timeout as Millis<1>, "The longest."),
 ];
 
+const ALL_KEYS: &[Key<ProxyConfig>] = rocketmq_runtime::observability_keys!(KEYS);
+
 pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
-    keys: &security_keys!(ProxyConfig: KEYS, "auth.", "tls."),
-    foreign: &[REFUSED_KEYS, INAPPLICABLE_KEYS],
+    keys: &security_keys!(ProxyConfig: ALL_KEYS, "auth.", "tls."),
+    foreign: &[
+        REFUSED_KEYS,
+        INAPPLICABLE_KEYS,
+        rocketmq_runtime::observe::ObservabilityConfig::REFUSED_KEYS,
+    ],
 };

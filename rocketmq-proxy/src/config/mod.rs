@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rocketmq_auth::SecurityConfig;
 use rocketmq_runtime::config::{ConfigError, Format, Loaded, Source};
+use rocketmq_runtime::observe::ObservabilityConfig;
 
 pub use self::keys::parse_listen_addr;
 use crate::{ProxyError, ProxyResult};
@@ -35,7 +36,11 @@ pub struct ProxyConfig {
     pub session: SessionConfig,
     /// The sections `[auth]` and `[tls]`. In local mode they also cover the broker.
     pub security: SecurityConfig,
+    /// Metrics. In local mode they also cover the broker.
+    pub observability: ObservabilityConfig,
 }
+
+rocketmq_runtime::holds_observability!(ProxyConfig);
 
 /// Where a proxy finds the messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -278,6 +283,7 @@ impl ProxyConfig {
     /// Checks what no single key can.
     pub fn validate(&self) -> ProxyResult<()> {
         self.security.validate().map_err(ProxyError::config)?;
+        self.observability.validate().map_err(ProxyError::config)?;
         let Self { grpc, remoting, session, .. } = self;
         let shared_port = remoting.enabled && remoting.listen_addr == grpc.listen_addr;
         let problem = if session.min_long_polling_timeout > session.max_long_polling_timeout {

@@ -40,6 +40,7 @@ impl ProxyConfig {
         set("cluster.namesrvAddr", self.cluster.namesrv_addr.as_deref(), &mut broker.name_servers)?;
         broker.port = local.broker_listen_port.unwrap_or(broker.port);
         local.store_root_dir.iter().for_each(|directory| config.set_data_directory(directory));
+        config.observability = either("observability", &self.observability, config.observability)?;
         let (inner, outer) = (config.security, &self.security);
         config.security = outer.clone();
         config.security.access = either("auth", &outer.access, inner.access)?;
@@ -50,7 +51,7 @@ impl ProxyConfig {
     }
 }
 
-/// One set of security settings covers the proxy and its broker. Either's file may hold it.
+/// One set of such settings covers the proxy and its broker. Either's file may hold it.
 fn either<T: Clone + Default + PartialEq>(section: &str, proxys: &T, brokers: T) -> ProxyResult<T> {
     match (*proxys == T::default(), brokers == T::default() || brokers == *proxys) {
         (true, _) => Ok(brokers),

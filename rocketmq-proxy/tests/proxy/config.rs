@@ -75,7 +75,7 @@ fn the_three_formats_and_the_printed_form_say_the_same() {
 #[test]
 fn the_file_of_apaches_proxy_loads_and_warns_of_what_is_not_done() {
     let text = r#"{"rocketMQClusterName": "east", "proxyMode": "LOCAL", "grpcServerPort": 9081,
-        "maxMessageSize": 16777216, "grpcThreadPoolNums": 64, "metricsExporterType": "PROM"}"#;
+        "maxMessageSize": 16777216, "grpcThreadPoolNums": 64, "traceOn": true}"#;
     let (config, warnings) = load("rmq-proxy.json", text).unwrap();
 
     assert_eq!((config.mode, &*config.cluster.broker_cluster_name), (ProxyMode::Local, "east"));
@@ -86,7 +86,7 @@ fn the_file_of_apaches_proxy_loads_and_warns_of_what_is_not_done() {
     assert!(
         config.grpc.max_body_size == 16 << 20 && config.grpc.max_encoding_message_size > 16 << 20
     );
-    assert_eq!(warnings, ["metricsExporterType"]);
+    assert_eq!(warnings, ["traceOn"]);
 }
 
 #[test]

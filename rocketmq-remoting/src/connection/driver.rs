@@ -39,6 +39,7 @@ pub(crate) fn drive(
         handler,
         input: Input::default(),
         frame: Frame::default(),
+        read_at: std::time::Instant::now(),
         stall: None,
         replies: Replies::default(),
         gate: None,
@@ -70,6 +71,8 @@ struct Driver<S, H> {
     input: Input,
     /// The frame being handled. Its buffers serve every request.
     frame: Frame,
+    /// When `input` was last filled.
+    read_at: std::time::Instant,
     /// Set while the handler has put `frame` off.
     stall: Option<BoxFuture<()>>,
     replies: Replies,
@@ -111,7 +114,7 @@ impl<S: Stream, H: Handler> Driver<S, H> {
     async fn drain(&mut self) -> io::Result<()> {
         self.connection.close();
         self.is_draining = true;
-        self.replies.interrupt(|waiting| waiting.is_long_poll);
+        self.replies.interrupt(|waiting| waiting.to.is_long_poll);
         if timeout(self.connection.0.options.drain_timeout, self.finish()).await.is_err() {
             self.replies.interrupt(|_| true);
             let remark = "the server shut down before it could confirm the request";
@@ -152,6 +155,7 @@ impl<S: Stream, H: Handler> Driver<S, H> {
             let mut progressed = self.receive(context)?;
             progressed |= self.replies.poll_waiting(context);
             progressed |= self.poll_gate(context);
+            self.replies.take_served().for_each(|served| self.handler.served(&served));
             progressed |= self.write(context)?;
             if !progressed {
                 return Ok(());
@@ -184,7 +188,9 @@ impl<S: Stream, H: Handler> Driver<S, H> {
                 Ok(false) if has_read || self.is_read_closed => break Ok(()),
                 Ok(false) => match self.input.poll_fill(&mut self.stream, context) {
                     Poll::Ready(Ok(0)) => self.is_read_closed = true,
-                    Poll::Ready(Ok(_)) => has_read = true,
+                    Poll::Ready(Ok(_)) => {
+                        (has_read, self.read_at) = (true, std::time::Instant::now())
+                    }
                     Poll::Ready(Err(error)) => break Err(error),
                     Poll::Pending => break Ok(()),
                 },
@@ -207,9 +213,9 @@ impl<S: Stream, H: Handler> Driver<S, H> {
             && self.frame.request_code() != Some(RequestCode::QueryConsumerOffset)
         {
             self.stall = None;
-            self.replies.turn_away(ReplyTo::from(&self.frame));
+            self.replies.turn_away(ReplyTo::new(&self.frame, self.read_at));
         } else {
-            let to = ReplyTo::from(&self.frame);
+            let to = ReplyTo::new(&self.frame, self.read_at);
             let (replies, waker) = (&mut self.replies, context.waker());
             let responder = Responder { to, replies, waker, wrapper: None };
             self.stall = self.handler.handle(&self.frame, responder).stall;

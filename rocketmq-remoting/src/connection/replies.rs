@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -10,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use super::ByteQueue;
 use crate::codec::{self, Head};
 use crate::frame::REPLY_FLAG;
-use crate::{BoxFuture, Encoding, Frame, Reply, ResponseCode, WriteFields};
+use crate::{BoxFuture, Encoding, Frame, Reply, RequestCode, ResponseCode, Served, WriteFields};
 
 /// Unwritten replies past which a connection takes no more requests. One reply may overshoot it.
 const MAX_READY_BYTES: usize = 256 << 10;
@@ -32,11 +33,18 @@ pub(crate) struct ReplyTo {
     encoding: Encoding,
     is_one_way: bool,
     knows_go_away: bool,
+    /// Set once it has been parked as one.
+    pub is_long_poll: bool,
+    code: i32,
+    read_at: Instant,
 }
 
-impl From<&Frame> for ReplyTo {
-    fn from(request: &Frame) -> Self {
+impl ReplyTo {
+    pub fn new(request: &Frame, read_at: Instant) -> Self {
         Self {
+            is_long_poll: false,
+            code: request.code,
+            read_at,
             opaque: request.opaque,
             encoding: request.encoding,
             is_one_way: request.is_one_way(),
@@ -48,7 +56,6 @@ impl From<&Frame> for ReplyTo {
 /// A reply that is still a future.
 pub(crate) struct Waiting {
     pub to: ReplyTo,
-    pub is_long_poll: bool,
     pub future: BoxFuture<Reply>,
 }
 
@@ -62,6 +69,7 @@ impl Future for Waiting {
 
 struct Held {
     to: ReplyTo,
+    response: ResponseCode,
     mark: u64,
     bytes: usize,
 }
@@ -73,6 +81,8 @@ pub(crate) struct Replies {
     /// The frames of `held`, end to end.
     held_frames: ByteQueue,
     waiting: FuturesUnordered<Waiting>,
+    /// Runs of like requests that the handler has yet to hear of, each with its length.
+    answered: Vec<(ReplyTo, ResponseCode, u64)>,
 }
 
 impl Replies {
@@ -82,7 +92,7 @@ impl Replies {
 
     pub fn push_with(&mut self, to: ReplyTo, reply: &Reply, fields: &impl WriteFields) {
         if to.is_one_way {
-            return;
+            return self.note(to, reply.code);
         }
         let ReplyTo { encoding, opaque, .. } = to;
         let head =
@@ -90,13 +100,39 @@ impl Replies {
         let out = if reply.mark == 0 { self.ready.back() } else { self.held_frames.back() };
         let start = out.len();
         match codec::encode(out, head, fields, &reply.body) {
-            Ok(()) if reply.mark == 0 => {}
-            Ok(()) => self.held.push_back(Held { to, mark: reply.mark, bytes: out.len() - start }),
+            Ok(()) if reply.mark == 0 => self.note(to, reply.code),
+            Ok(()) => {
+                let bytes = out.len() - start;
+                self.held.push_back(Held { to, response: reply.code, mark: reply.mark, bytes });
+            }
             Err(error) => {
                 let remark = format!("the reply cannot be sent: {error}");
                 self.push(to, &Reply::new(ResponseCode::SYSTEM_ERROR, remark));
             }
         }
+    }
+
+    fn note(&mut self, to: ReplyTo, response: ResponseCode) {
+        let kind = |to: &ReplyTo| (to.code, to.read_at, to.is_one_way, to.is_long_poll);
+        match self.answered.last_mut() {
+            Some((first, code, count)) if *code == response && kind(first) == kind(&to) => {
+                *count += 1
+            }
+            _ => self.answered.push((to, response, 1)),
+        }
+    }
+
+    /// The requests answered since the last call. However many, they cost one look at the clock.
+    pub fn take_served(&mut self) -> impl Iterator<Item = Served> {
+        let mut now = None;
+        self.answered.drain(..).map(move |(to, response, count)| Served {
+            request: RequestCode::from_number(to.code),
+            response,
+            is_one_way: to.is_one_way,
+            is_long_poll: to.is_long_poll,
+            took: *now.get_or_insert_with(Instant::now) - to.read_at,
+            count,
+        })
     }
 
     /// Tells the client to take its request elsewhere.
@@ -119,6 +155,7 @@ impl Replies {
         let mut bytes = 0;
         while let Some(held) = self.held.pop_front_if(|held| held.mark <= position) {
             bytes += held.bytes;
+            self.note(held.to, held.response);
         }
         self.ready.back().extend_from_slice(&self.held_frames.front()[..bytes]);
         self.held_frames.advance(bytes);
@@ -182,5 +219,6 @@ impl Replies {
         self.ready.shrink();
         self.held_frames.shrink();
         self.held.shrink_to_fit();
+        self.answered.shrink_to_fit();
     }
 }

@@ -112,6 +112,27 @@ headers! {
         msg_id: &'a str = "msgId",
     }
 
+    /// Asks for a page of a broker's topics, or without any field for all.
+    GetAllTopicConfig<'a> for GetAllTopicConfig {
+        first: Option<u32> = "topicSeq",
+        limit: Option<u32> = "maxTopicNum",
+        /// That of the earlier pages, as JSON.
+        version: Option<&'a str> = "dataVersion",
+    }
+
+    /// The same for its groups.
+    GetAllGroupConfig<'a> for GetAllGroupConfig {
+        first: Option<u32> = "groupSeq",
+        limit: Option<u32> = "maxGroupNum",
+        version: Option<&'a str> = "dataVersion",
+    }
+
+    /// Comes with a page: how long the whole list is.
+    PageReply {
+        topics: Option<u32> = "totalTopicNum",
+        groups: Option<u32> = "totalGroupNum",
+    }
+
     /// Comes with a server's settings, which the body holds as Java properties.
     ConfigReply<'a> {
         version: &'a str = "version",

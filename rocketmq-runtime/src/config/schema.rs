@@ -8,8 +8,9 @@ use std::{
 use super::key::last_part;
 use super::{
     Assignment, ConfigError, ConversionEntry, ConversionReport, ConversionStatus,
-    ConversionWarning, Format, Key, Source,
+    ConversionWarning, Format, Key, Source, Value,
 };
+use crate::observe::{ObservabilityConfig, Pairs};
 
 /// What to do about a key that sets nothing here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +81,7 @@ impl<C> Schema<C> {
     pub fn load(&self, source: &Source, config: C) -> Result<Loaded<C>, ConfigError> {
         let mut loaded =
             Loaded { config, report: ConversionReport::default(), lines: HashMap::new() };
-        for assignment in &source.assignments {
+        for assignment in &fold_tables(&source.assignments) {
             self.apply(source.format, assignment, &mut loaded)
                 .map_err(|problem| source.error(assignment, problem))?;
         }
@@ -223,10 +224,18 @@ impl<C> Schema<C> {
         }
     }
 
-    /// A Markdown table of the keys, with their values in `defaults`.
+    /// A Markdown table of the keys, with their values in `defaults`. Those that all servers share
+    /// have [their own](ObservabilityConfig::reference).
     pub fn key_reference(&self, defaults: &C) -> String {
+        Self::table(
+            self.keys.iter().filter(|key| !key.path.starts_with("observability.")),
+            defaults,
+        )
+    }
+
+    pub(crate) fn table(keys: impl Iterator<Item = &'static Key<C>>, defaults: &C) -> String {
         let mut table = "| Key | Default | Accepts | Meaning |\n|---|---|---|---|\n".to_owned();
-        for key in self.keys {
+        for key in keys {
             let java = key.java.map(|java| format!(" (`{java}`)")).unwrap_or_default();
             let (default, expected) = (key.get)(defaults);
             let default = if default.is_empty() { default } else { format!("`{default}`") };
@@ -249,6 +258,29 @@ impl<C> Schema<C> {
         }
         table
     }
+}
+
+/// Makes one assignment of the entries of each table whose names are the user's own.
+fn fold_tables(assignments: &[Assignment]) -> Vec<Assignment> {
+    let (mut folded, mut tables) = (Vec::new(), BTreeMap::new());
+    for Assignment { key, value, line } in assignments.iter().cloned() {
+        let entry = |table| Some((table, key.strip_prefix(table)?.strip_prefix('.')?));
+        match ObservabilityConfig::TABLES.into_iter().find_map(entry) {
+            Some((table, name)) => {
+                tables
+                    .entry(table)
+                    .or_insert((line, Pairs::default()))
+                    .1
+                    .0
+                    .insert(name.into(), value);
+            }
+            None => folded.push(Assignment { key, value, line }),
+        }
+    }
+    for (table, (line, pairs)) in tables {
+        folded.push(Assignment { key: table.into(), value: pairs.print(), line });
+    }
+    folded
 }
 
 fn is_respelling<C>(key: &Key<C>, name: &str) -> bool {

@@ -1,11 +1,12 @@
 //! Consumer groups and their terms.
 
-use rocketmq_common::{GroupConfig, name};
+use rocketmq_common::name;
 use rocketmq_remoting::body::{
     self, DataVersion, GroupForbidden, GroupList, RequestMode, TopicList,
 };
 use rocketmq_remoting::{Frame, Reply, header};
 
+use super::pages::Wanted;
 use crate::front::{Outcome, Session, codes, confirm};
 use crate::{Error, Pending};
 
@@ -36,16 +37,27 @@ impl Session {
         Ok(Reply::ok().json(&config))
     }
 
-    pub(in crate::front) async fn all_group_configs(&self, _: &Frame) -> Outcome {
-        // Changes to groups are not counted, so every listing is a version of its own.
-        let version =
-            DataVersion { timestamp: self.broker.now().0 as i64, ..DataVersion::default() };
+    pub(in crate::front) async fn all_group_configs(&self, request: &Frame) -> Outcome {
+        let header::GetAllGroupConfig { first, limit, version } = request.header()?;
+        let (wanted, pages) = (Wanted::new(first, limit, version), self.group_pages.clone());
+        let timestamp = self.statistics.started_at.0 as i64;
         self.listing(move |broker| {
-            let groups = broker
-                .groups()
-                .into_iter()
-                .map(|group| (group.name.clone(), GroupConfig::clone(&group)));
-            Reply::ok().json(&body::GroupTable { groups: groups.collect(), version })
+            let page = pages.page(wanted, || {
+                // Changes to groups are not counted, so the version is made of their settings.
+                let (groups, mut digest) = (broker.groups(), xxhash_rust::xxh3::Xxh3::new());
+                groups.iter().for_each(|group| digest.update(&body::encode(group)));
+                (
+                    DataVersion {
+                        state_version: 0,
+                        timestamp,
+                        counter: (digest.digest() >> 33) as i64,
+                    },
+                    groups,
+                )
+            });
+            let groups = page.items().map(|group| (group.name.clone(), group.clone())).collect();
+            let header = header::PageReply { topics: None, groups: Some(page.total()) };
+            Reply::ok().header(&header).json(&body::GroupTable { groups, version: page.version() })
         })
         .await
     }

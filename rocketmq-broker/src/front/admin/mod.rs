@@ -2,12 +2,16 @@
 
 mod clients;
 mod groups;
+mod latency;
+mod pages;
 mod progress;
 mod runtime;
 mod statistics;
 mod topics;
 
+pub(super) use pages::Pages;
 use rocketmq_remoting::Reply;
+pub(super) use runtime::disk_space;
 pub(super) use statistics::Statistics;
 
 use super::{Outcome, Session, codes};

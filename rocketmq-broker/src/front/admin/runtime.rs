@@ -6,11 +6,12 @@ use rocketmq_remoting::body::{self, BrokerStats, KvTable, PeriodStats};
 use rocketmq_remoting::{Frame, Reply, VERSION, header};
 
 use super::statistics::{Counter, DAY, Gain, HOUR, MINUTE, SAMPLE_PERIOD, TEN_MINUTES};
+use crate::config::LiveConfig;
 use crate::front::{Outcome, Session, codes, confirm};
 
 /// Queues, threads, buffers and delays that Apache's broker has and this one lacks. The exporter
 /// drops a broker's whole report if one is missing.
-const ABSENT_GAUGES: [&str; 19] = [
+const ABSENT_GAUGES: [&str; 17] = [
     "sendThreadPoolQueueSize",
     "sendThreadPoolQueueCapacity",
     "sendThreadPoolQueueHeadWaitTimeMills",
@@ -27,8 +28,6 @@ const ABSENT_GAUGES: [&str; 19] = [
     "pageCacheLockTimeMills",
     "remainTransientStoreBufferNumbs",
     "startAcceptSendRequestTimeStamp",
-    "getMessageEntireTimeMax",
-    "putMessageEntireTimeMax",
     "timerOffsetBehind",
 ];
 
@@ -69,13 +68,17 @@ impl Session {
         put("remainHowManyDataToFlush", &format!("{} B", status.unstored_bytes));
         put("timerCongestNum", &status.pending_timers);
         put("halfMessages", &status.open_transactions);
-        put("putMessageDistributeTime", &"null");
+        put("timerReadBehind", &status.timers_overdue.as_secs());
+        for (key, counter) in
+            [("timerEnqueueTps", Counter::TimersSet), ("timerDequeueTps", Counter::TimersFired)]
+        {
+            put(key, &format!("{:.2}", statistics.over(&counter, [SAMPLE_PERIOD])[0].per_second()));
+        }
+        for (key, figure) in statistics.latency.figures() {
+            put(key, &figure);
+        }
 
-        // A broker that keeps its log in memory has no directory.
-        let space = self.config.commit_log().and_then(|path| rustix::fs::statvfs(path).ok());
-        let [total, free] = space.map_or([0; 2], |disk| {
-            [disk.f_blocks, disk.f_bavail].map(|blocks| blocks * disk.f_frsize)
-        });
+        let [total, free] = disk_space(&self.config).unwrap_or_default();
         let used = total.saturating_sub(free) as f64 / total.max(1) as f64;
         let [total, free] = [total, free].map(|bytes| bytes as f64 / f64::from(1 << 30));
         put("commitLogDiskRatio", &format!("{used:.2}"));
@@ -140,4 +143,10 @@ impl Session {
             });
         Ok(Reply::ok().json(&BrokerStats { minute, hour, day }))
     }
+}
+
+/// The bytes that the log's file system has in all, and free. A log in memory has none.
+pub(in crate::front) fn disk_space(config: &LiveConfig) -> Option<[u64; 2]> {
+    let disk = rustix::fs::statvfs(config.commit_log()?).ok()?;
+    Some([disk.f_blocks, disk.f_bavail].map(|blocks| blocks * disk.f_frsize))
 }

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use rocketmq_common::Timestamp;
 
+use super::latency::Latency;
 use crate::{Broker, Error, QueueRef, Traffic};
 
 pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(10);
@@ -34,6 +35,8 @@ pub(super) enum Counter {
     /// Pulls and pops that returned messages, and those that did not.
     Found,
     Missed,
+    TimersSet,
+    TimersFired,
 }
 
 impl Counter {
@@ -43,7 +46,7 @@ impl Counter {
             Self::Sent(topic) | Self::Delivered { topic, .. } | Self::SentBack { topic, .. } => {
                 Some(topic)
             }
-            Self::AllSent | Self::AllDelivered | Self::Found | Self::Missed => None,
+            _ => None,
         }
     }
 }
@@ -84,6 +87,7 @@ struct History {
 }
 
 pub(in crate::front) struct Statistics {
+    pub latency: Latency,
     broker: Broker,
     pub(super) started_at: Timestamp,
     found: AtomicU64,
@@ -97,7 +101,15 @@ impl Statistics {
     pub fn new(broker: Broker) -> Self {
         let started_at = broker.now();
         let history = Mutex::new(History { series: HashMap::default(), sampled_at: started_at });
-        Self { broker, started_at, found: 0.into(), missed: 0.into(), history, oldest: None.into() }
+        Self {
+            latency: Latency::default(),
+            broker,
+            started_at,
+            found: 0.into(),
+            missed: 0.into(),
+            history,
+            oldest: None.into(),
+        }
     }
 
     pub fn count_read(&self, is_found: bool) {
@@ -110,6 +122,7 @@ impl Statistics {
             let mut history = self.history.lock();
             history.observe_all(&self.readings(None));
             history.sample(self.broker.now());
+            self.latency.sample();
         }
     }
 
@@ -148,7 +161,7 @@ impl Statistics {
     }
 
     /// When the oldest message was stored. The search is repeated only after retention has run.
-    pub(super) async fn oldest_message(&self) -> Result<Option<Timestamp>, Error> {
+    pub async fn oldest_message(&self) -> Result<Option<Timestamp>, Error> {
         let log_start = self.broker.status().positions.start;
         if let Some((_, known)) = self.oldest.lock().filter(|(start, _)| *start == log_start) {
             return Ok(Some(known));
@@ -180,6 +193,11 @@ impl Statistics {
         let mut readings = Vec::from(
             own.map(|(counter, count)| (counter, messages(count.load(Ordering::Relaxed)))),
         );
+        if topic.is_none() {
+            let timers = self.broker.status().timers;
+            readings.push((Counter::TimersSet, messages(timers.set)));
+            readings.push((Counter::TimersFired, messages(timers.fired)));
+        }
         for traffic in self.broker.traffic(topic) {
             let topic = &traffic.topic.name;
             readings.push((Counter::Sent(topic.clone()), traffic.published));

@@ -10,6 +10,7 @@ use rocketmq_remoting::body::{self, DataVersion, QueueEntry, QueueMap, QueueStat
 use rocketmq_remoting::{Frame, Reply, header};
 
 use super::clients::describe_subscription;
+use super::pages::Wanted;
 use super::statistics::Counter;
 use crate::front::{Outcome, Session, codes, not_negative, queue};
 use crate::{Broker, Error, Pending, Pull, QueueRef, SendOptions};
@@ -63,14 +64,15 @@ impl Session {
         Ok(Reply::ok().json(&self.broker.topic(request.header::<header::OfTopic>()?.topic)?))
     }
 
-    pub(in crate::front) async fn all_topic_configs(&self, _: &Frame) -> Outcome {
+    pub(in crate::front) async fn all_topic_configs(&self, request: &Frame) -> Outcome {
+        let header::GetAllTopicConfig { first, limit, version } = request.header()?;
+        let (wanted, pages) = (Wanted::new(first, limit, version), self.topic_pages.clone());
         let version = self.data_version();
         self.listing(move |broker| {
-            let topics = broker
-                .topics()
-                .into_iter()
-                .map(|topic| (topic.name.clone(), TopicConfig::clone(&topic)));
-            Reply::ok().json(&body::TopicTable { topics: topics.collect(), version })
+            let page = pages.page(wanted, || (version, broker.topics()));
+            let topics = page.items().map(|topic| (topic.name.clone(), topic.clone())).collect();
+            let header = header::PageReply { topics: Some(page.total()), groups: None };
+            Reply::ok().header(&header).json(&body::TopicTable { topics, version: page.version() })
         })
         .await
     }

@@ -1,6 +1,6 @@
 //! The last step of a pop: having each message [judged](super::judge), and recording the outcome.
 
-use rocketmq_common::{Record, Timestamp};
+use rocketmq_common::{Record, Records, Timestamp};
 use rocketmq_store::QueueId;
 
 use super::fetch::Batch;
@@ -60,6 +60,12 @@ impl Broker {
         }
         let subscription = locked.state.topic_mut(plan.topic).subscription(group);
         subscription.delivered.add(popped.deliveries.len(), popped.records.len());
+        if popped.deliveries.iter().any(|delivery| delivery.retries > 0) {
+            let all = Records(&popped.records).flatten().zip(&popped.deliveries);
+            for (record, _) in all.filter(|(_, delivery)| delivery.retries > 0) {
+                subscription.redelivered.add(1, record.as_bytes().len());
+            }
+        }
         Ok(true)
     }
 

@@ -36,7 +36,12 @@ impl Broker {
         let Some(half) = due.cloned() else { return Ok(()) };
         if half.checks >= self.settings().transaction_check_max {
             self.discard(&mut locked, record, half.checks, now)?;
-            close(&mut locked, id, Verdict::Rollback);
+            close(
+                &mut locked,
+                (id, half.topic),
+                Verdict::Rollback,
+                now.since(record.stamp().stored_at),
+            );
             drop(locked);
             let (topic, id) = (record.topic(), record.id());
             tracing::warn!(topic, id, "no verdict came; moved to {DISCARDED_TRANSACTIONS_TOPIC}");

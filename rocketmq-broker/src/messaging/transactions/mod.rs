@@ -14,6 +14,7 @@ use rocketmq_store::{Key, Label};
 use super::publish::Target;
 use super::retention::unless_moved;
 use crate::error::{Error, Result};
+use crate::ledger::topic::{Topic, TopicId};
 use crate::ledger::transactions::Half;
 use crate::ledger::{Change, Ledger, Locked};
 use crate::{Broker, Pending};
@@ -86,7 +87,12 @@ impl Broker {
                     let target = Target::new(topic, half.stamp().queue_id, self.now());
                     self.commit(&mut locked, Target { prepared_position: id, ..target }, &half);
                 }
-                close(&mut locked, id, end.verdict);
+                close(
+                    &mut locked,
+                    (id, topic),
+                    end.verdict,
+                    self.now().since(half.stamp().stored_at),
+                );
                 return Ok(self.pending(locked, ()));
             }
         }
@@ -179,10 +185,18 @@ impl Broker {
     }
 }
 
-fn close(locked: &mut Locked, id: u64, verdict: Verdict) {
+fn close(locked: &mut Locked, (id, topic): (u64, TopicId), verdict: Verdict, waited: Duration) {
     locked.log.append(&[Label::key(verdict_key(id))], |_, out| {
         out.push(verdict as u8);
         out.extend(id.to_le_bytes());
     });
     locked.change(Change::HalfDecided(id));
+    let Topic { tally, verdicts, .. } = locked.state.topic_mut(topic);
+    tally.decide(waited);
+    let mut verdicts = *verdicts;
+    match verdict {
+        Verdict::Commit => verdicts.committed += 1,
+        Verdict::Rollback => verdicts.rolled_back += 1,
+    }
+    locked.change(Change::Verdicts { topic, verdicts });
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod consuming;
 mod members;
+mod metrics;
 mod sending;
 
 use std::net::{Ipv4Addr, SocketAddr};
