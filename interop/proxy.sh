@@ -21,14 +21,14 @@ java_cases() {
 # proxy_cases LABEL OPTION...: Java's clients on both ports of rocketmq-proxy-rust, and then the
 # restart cases, which start and kill the proxy themselves.
 proxy_cases() {
-  local label=$1 proxy
-  proxy=("$(our_binary rocketmq-proxy-rust --package rocketmq-proxy)" "${@:2}"
+  local label=$1 proxy_command
+  proxy_command=("$(our_binary rocketmq-proxy-rust --package rocketmq-proxy)" "${@:2}"
   --grpcListenAddr "$GRPC_ADDR" --enableRemoting --remotingListenAddr "$INGRESS_ADDR")
-  start proxy ready "${proxy[@]}"
+  start proxy ready "${proxy_command[@]}"
   java_cases Main "$label"
   stop proxy
   # Should the JVM give up on the case, the proxy must not outlive it.
-  java_cases Restart "$label" setpriv --pdeathsig KILL "${proxy[@]}"
+  java_cases Restart "$label" setpriv --pdeathsig KILL "${proxy_command[@]}"
 }
 
 # cluster_cases LABEL: the same in cluster mode. On a busy machine a broker can miss the default
