@@ -222,7 +222,12 @@ impl Hessian for Attachments {
     fn read<'a>(token: Token<'a>, reader: &mut Reader<'a>) -> hessian::Result<Self> {
         let mut entries = Vec::with_capacity(8);
         reader.fields(token, "the attachments", |key, reader| {
-            reader.read().map(|value| entries.push((key.into(), value)))
+            let value = match reader.short_ascii() {
+                Some(text) => text.into(),
+                None => reader.read()?,
+            };
+            entries.push((key.into(), value));
+            Ok(())
         })?;
         Ok(Self(entries))
     }

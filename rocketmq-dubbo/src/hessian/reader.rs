@@ -59,8 +59,18 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a string, without copying it if possible.
+    #[inline]
     pub fn text(&mut self) -> Result<Cow<'a, str>> {
-        self.read_with(|token, _| token.into_text())
+        match self.short_ascii() {
+            Some(text) => Ok(text.into()),
+            None => self.read_with(|token, _| token.into_text()),
+        }
+    }
+
+    /// A short cut past tokens for the commonest value. Rereading must go the long way, and pay.
+    #[inline]
+    pub(crate) fn short_ascii(&mut self) -> Option<&'a str> {
+        if self.rereading { None } else { self.lexer.short_ascii() }
     }
 
     /// Passes the start of the next value to `finish`, which must consume the rest of it.

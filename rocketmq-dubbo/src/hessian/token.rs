@@ -123,6 +123,19 @@ impl<'a> Lexer<'a> {
         found
     }
 
+    /// Takes a string of under 1,024 ASCII letters, if one is next. Every call has a dozen of them.
+    #[inline]
+    pub fn short_ascii(&mut self) -> Option<&'a str> {
+        let (start, length) = match *self.rest() {
+            [length @ 0x00..=0x1F, ..] => (1, length.into()),
+            [high @ 0x30..=0x33, low, ..] => (2, usize::from(high - 0x30) << 8 | usize::from(low)),
+            _ => return None,
+        };
+        let bytes = self.rest().get(start..start + length).filter(|bytes| bytes.is_ascii())?;
+        self.position += start + length;
+        str::from_utf8(bytes).ok()
+    }
+
     pub fn item(&mut self) -> Result<Item<'a>> {
         let [tag] = self.array()?;
         Ok(Item::Token(match tag {

@@ -114,7 +114,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes a string.
+    #[inline]
     pub fn string(&mut self, value: &str) {
+        if value.len() < 32 && value.is_ascii() {
+            return self.tagged(value.len() as u8, value.as_bytes());
+        }
         text::encode(value, self.out);
     }
 
@@ -292,6 +296,7 @@ impl<'a> Writer<'a> {
         self.out.extend_from_slice(&bytes[4 - N..]);
     }
 
+    #[inline]
     fn tagged(&mut self, tag: u8, bytes: &[u8]) {
         self.out.push(tag);
         self.out.extend_from_slice(bytes);
