@@ -134,7 +134,9 @@ fn value(broker: &Broker, register: Register) -> Option<u64> {
 
 /// All that a broker shows of itself, as text.
 pub async fn state(broker: &Broker) -> String {
-    let (status, lite) = (broker.status(), broker.lite_topics(TOPIC, "", usize::MAX).ok());
+    let (mut status, lite) = (broker.status(), broker.lite_topics(TOPIC, "", usize::MAX).ok());
+    // It is only a bound until the timers have been listed.
+    status.timers_overdue = Default::default();
     let tables = (broker.topics(), broker.groups(), broker.consumption(None, None));
     let mut queues = Vec::new();
     for queue in QUEUES {
