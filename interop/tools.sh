@@ -83,6 +83,10 @@ our_binary() (
   set -e
   local name=$1 profile=${INTEROP_PROFILE:-dev}
   shift
+  if [[ -x ${INTEROP_BINARIES-}/$name && -n ${INTEROP_BINARIES-} ]]; then
+    echo "$INTEROP_BINARIES/$name"
+    exit
+  fi
   (($#)) || set -- --package rocketmq-cli
   cd "$ROOT" || exit
   cargo build --quiet --profile "$profile" --bin "$name" "$@" >&2

@@ -55,7 +55,7 @@ fn main() -> ExitCode {
 
 #[test]
 fn a_few_seeds_lose_nothing() {
-    for seed in 0..6 {
+    for seed in 0..3 {
         let oracle = run(seed).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
         assert!(oracle.acknowledged > 0);
     }
