@@ -19,6 +19,19 @@ secured_java() {
   run_cases "${CLIENT[@]}" -cp "$classpath" "secured.$1" "${@:2}"
 }
 
+# audited NAME COMMAND...: runs a client's cases, and checks that the server logged why it refused.
+audited() {
+  local log=$WORK/proxy.log before
+  [[ -e $log ]] || log=$WORK/broker-a.log
+  before=$(wc -l <"$log")
+  HOME=$WORK run_cases "${@:2}"
+  check "$1, $LABEL: each refusal is in the audit log" has_denials "$(tail -n "+$((before + 1))" "$log")"
+}
+
+has_denials() {
+  [[ $1 == *'user=""'* && $1 == *"signature is wrong"* && $1 == *"lacks Pub"* ]] || die "$1"
+}
+
 # secured_clients LABEL ADDRESS: every official client. Those of remoting start from ADDRESS.
 secured_clients() {
   local -x LABEL=$1 REMOTING_ADDR=$2
@@ -29,8 +42,8 @@ secured_clients() {
   go -C "$ROOT/interop/go/remoting" build -buildvcs=false -o "$WORK/go-client" ./secured
   python=$(python_client) modules=$(node_client) rust=$(rust_client)
   cd "$WORK" && mkdir -p logs
-  HOME=$WORK run_cases "$WORK/go-client"
-  HOME=$WORK run_cases "$python" "$ROOT/interop/python/secured.py"
-  HOME=$WORK NODE_PATH=$modules run_cases node "$ROOT/interop/node/secured.cjs"
-  run_cases "$rust/secured"
+  audited go "$WORK/go-client"
+  audited python "$python" "$ROOT/interop/python/secured.py"
+  NODE_PATH=$modules audited node node "$ROOT/interop/node/secured.cjs"
+  audited rust "$rust/secured"
 }

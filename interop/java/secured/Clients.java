@@ -53,7 +53,8 @@ public final class Clients {
         suite.test("a consumer that may only subscribe retries and dead-letters", Clients::retries);
         suite.test("a check-back is answered", Clients::checkBack);
         suite.smoke("gRPC works with the right secret", Clients::grpcRoundTrip);
-        suite.smoke("gRPC is refused without the secret or the right", () -> refusals("shop-java-grpc", Clients::sendGrpc));
+        suite.smoke("gRPC is refused without the secret or the right", () ->
+            refusals("shop-java-grpc", Clients::sendGrpc));
         suite.run(7);
     }
 
@@ -76,6 +77,7 @@ public final class Clients {
     private static <T extends ClientConfig> T aimed(T client, boolean overTls) {
         client.setNamesrvAddr(System.getenv("REMOTING_ADDR"));
         client.setInstanceName(UUID.randomUUID().toString());
+        client.setMqClientApiTimeout(20_000);
         client.setUseTLS(overTls);
         return client;
     }
@@ -127,7 +129,8 @@ public final class Clients {
     private static void retries() throws Exception {
         RPCHook reader = hook("reader", "of-reader");
         producer(SHOP, false).send(new Message("shop-retries", BODY));
-        List<MessageExt> inbox = consume(reader, "reader", "shop-retries", false, ConsumeConcurrentlyStatus.RECONSUME_LATER);
+        List<MessageExt> inbox =
+            consume(reader, "reader", "shop-retries", false, ConsumeConcurrentlyStatus.RECONSUME_LATER);
         Check.eventually(() -> Check.equal(2, inbox.size()));
         expectOne(hook("admin", "of-admin"), "undertaker", "%DLQ%reader", false);
     }

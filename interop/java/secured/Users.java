@@ -5,15 +5,22 @@ import harness.Suite;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
-import java.util.List;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 
 /** mqadmin's ten commands for users and policies. They leave behind what the clients need. */
-public final class Users extends MQAdminStartup {
+public final class Users {
     private Users() { }
 
+    private static final class Mqadmin extends MQAdminStartup {
+        static void run(String line, String user) {
+            // Some commands keep the client of their last run, which is shut down.
+            SUB_COMMANDS.clear();
+            main0(line.split(" "), Clients.hook(user, "of-" + user));
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
-        for (String name : List.of("java", "java-tls", "java-grpc", "retries", "halves", "go", "python", "node", "rust")) {
+        for (String name : "java java-tls java-grpc retries halves go python node rust".split(" ")) {
             admin("updateTopic -r 1 -w 1 -a +message.type=MIXED -t shop-" + name);
         }
         admin("updateTopic -a +message.type=MIXED -t secrets");
@@ -37,7 +44,8 @@ public final class Users extends MQAdminStartup {
             admin("createUser -u porter -p of-porter");
             admin("createAcl -s User:porter -r Topic:doors,Group:keys -a Sub -d Allow");
             admin("updateAcl -s User:porter -r Topic:doors -a Pub,Get -d Deny -i 10.0.0.0/8");
-            Check.contains(admin("getAcl -s User:porter"), "Topic:doors [Pub, Get] [10.0.0.0/8] Deny", "Group:keys [Sub]");
+            Check.contains(admin("getAcl -s User:porter"),
+                "Topic:doors [Pub, Get] [10.0.0.0/8] Deny", "Group:keys [Sub]");
             admin("deleteAcl -s User:porter -r Topic:doors");
             String listed = admin("listAcl -s porter");
             Check.that(listed.contains("Group:keys") && !listed.contains("doors") && !listed.contains("shop"), listed);
@@ -63,9 +71,7 @@ public final class Users extends MQAdminStartup {
         System.setOut(new PrintStream(printed, true, StandardCharsets.UTF_8));
         System.setErr(System.out);
         try {
-            SUB_COMMANDS.clear();
-            String whole = line + " -c DefaultCluster -n " + System.getenv("NAMESRV_ADDR");
-            main0(whole.split(" "), Clients.hook(user, "of-" + user));
+            Mqadmin.run(line + " -c DefaultCluster -n " + System.getenv("NAMESRV_ADDR"), user);
         } finally {
             System.setOut(out);
             System.setErr(err);

@@ -78,7 +78,6 @@ impl Key {
 /// The fields of a remoting request, in the order in which they are signed.
 pub(crate) struct SortedFields<'a> {
     fields: SmallVec<[(&'a str, &'a str); 20]>,
-    #[cfg_attr(not(feature = "server"), expect(dead_code))]
     signature: Option<&'a str>,
 }
 

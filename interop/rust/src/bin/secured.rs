@@ -1,8 +1,7 @@
 //! Apache's Rust client with right credentials, wrong ones and none.
 
-use std::env;
-use std::process::ExitCode;
 use std::time::Duration;
+use std::{env, process};
 
 use rocketmq::conf::{ClientOption, LoggingFormat, ProducerOption, SimpleConsumerOption};
 use rocketmq::error::ClientError;
@@ -47,15 +46,16 @@ async fn round_trip() -> Result<Vec<u8>, ClientError> {
     Ok(message.body().into())
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    let (label, mut status) = (env::var("LABEL").expect("LABEL"), ExitCode::SUCCESS);
+// Each refused client spins for ever on its closed telemetry stream, and so takes up a thread.
+#[tokio::main(worker_threads = 8)]
+async fn main() {
+    let (label, mut status) = (env::var("LABEL").expect("LABEL"), 0);
     let mut report = |title: &str, outcome: String, words: &str| {
         if outcome.contains(words) {
             println!("PASS rust, {label}: {title}");
         } else {
             println!("FAIL rust, {label}: {title}\n    expected {words} but got {outcome:?}");
-            status = ExitCode::FAILURE;
+            status = 1;
         }
     };
     let text = round_trip().await.map(String::from_utf8);
@@ -67,5 +67,5 @@ async fn main() -> ExitCode {
     ] {
         report(title, format!("{:?}", send(secret, topic).await), words);
     }
-    status
+    process::exit(status)
 }
