@@ -105,7 +105,8 @@ impl Standalone {
         let context = ServiceContext::current();
         let builder = Builder::new(context.child("broker"), TelemetryRuntimeGuard::inherited());
         let broker = builder.with_validated_config(config.broker.validate()?).build();
-        Self::start_with(broker, config.ports, &context).await
+        // Boxed, so that a test can start many on its small stack.
+        Box::pin(Self::start_with(broker, config.ports, &context)).await
     }
 
     /// The same around a broker that the caller has built, with its own clock or disk, say.
@@ -188,7 +189,7 @@ impl Standalone {
     /// Answers or refuses every request in flight, closes the store and frees the ports.
     pub async fn shutdown(self) -> ShutdownReport {
         let mut report = ShutdownReport::default();
-        self.stop(&mut report).await;
+        Box::pin(self.stop(&mut report)).await;
         report
     }
 }

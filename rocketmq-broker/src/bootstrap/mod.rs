@@ -63,17 +63,13 @@ impl Builder {
     /// A broker with the default settings. Its tasks run in a child of `context`.
     pub fn new(context: ChildServiceContext, telemetry: TelemetryRuntimeGuard) -> Self {
         let state = Configured { clock: Clock::system(), disk: None };
-        let host = Host {
-            config: ValidatedBrokerConfig::default(),
-            tasks: context.scope().guard(),
-            telemetry,
-        };
+        let host = Host { config: Box::default(), tasks: context.scope().guard(), telemetry };
         Self(BrokerBootstrap { host, state })
     }
 
     /// Uses these settings.
     pub fn with_validated_config(mut self, config: ValidatedBrokerConfig) -> Self {
-        self.0.host.config = config;
+        *self.0.host.config = config;
         self
     }
 
@@ -106,7 +102,8 @@ pub struct BrokerBootstrap<S> {
 /// What the host provides, the same at every stage.
 #[derive(Debug)]
 struct Host {
-    config: ValidatedBrokerConfig,
+    /// Boxed, because every future of start-up and shutdown would hold several copies.
+    config: Box<ValidatedBrokerConfig>,
     tasks: TaskGuard,
     telemetry: TelemetryRuntimeGuard,
 }
@@ -238,7 +235,7 @@ impl Host {
         &self,
         work: impl Future<Output = Result<T, BoxError>> + Send + 'static,
     ) -> Result<T, BoxError> {
-        self.tasks.spawn(work).await?.ok_or("the host has stopped the broker's tasks")?
+        self.tasks.spawn(Box::pin(work)).await?.ok_or("the host has stopped the broker's tasks")?
     }
 
     /// The last steps of any shutdown. The store goes last, since the rest writes to it.

@@ -12,6 +12,7 @@ async fn servers_in_one_process_share_nothing() {
     let [first, second] = directories.each_ref().map(|directory| {
         Standalone::start(StandaloneConfig::new(directory.path()).on_free_ports())
     });
+    assert!(size_of_val(&first) < 32 << 10, "{} bytes would crowd a stack", size_of_val(&first));
     let (first, second) = tokio::try_join!(first, second).unwrap();
 
     let client = Client::new(&first.namesrv_address().to_string()).unwrap();
