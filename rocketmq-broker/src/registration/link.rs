@@ -198,12 +198,10 @@ impl<'a> Session<'a> {
     async fn register_all(&self) -> Result<u64, BoxError> {
         let version = *self.broker.watch_topics().borrow();
         let (broker_id, epoch) = self.listing.unwrap_or_default();
-        // Only a master defines queues, but a registration without any would be no part at all.
-        let topics = match broker_id {
-            0 => self.broker.topics(),
-            _ => vec![TopicConfig::new(&self.broker_name, 1).into()],
-        };
-        for (number, part) in (0..).zip(topics.chunks(TOPICS_PER_REQUEST)) {
+        // Only a master defines queues. A replica sends one part, with none.
+        let topics = if broker_id == 0 { self.broker.topics() } else { Vec::new() };
+        let parts = topics.chunks(TOPICS_PER_REQUEST).chain(topics.is_empty().then_some(&[][..]));
+        for (number, part) in (0..).zip(parts) {
             // Apache's name server takes changes only under a version that it has not just seen.
             let counter = (version as i64 * 64 + number) & i64::from(i32::MAX);
             let version =

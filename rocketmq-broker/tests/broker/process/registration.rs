@@ -1,9 +1,9 @@
 //! Brokers and their name servers.
 
-use rocketmq_broker::config::{ListenerSection, Name};
+use rocketmq_broker::config::{BrokerRole, ListenerSection, Name};
 use rocketmq_common::{OffsetId, Permission, TopicConfig};
 use rocketmq_remoting::body::{Route, TopicList};
-use rocketmq_remoting::header::{OfTopic, SendMessage, UpdateTopic};
+use rocketmq_remoting::header::{GetRoute, OfTopic, SendMessage, UpdateTopic};
 use rocketmq_remoting::{Request, RequestCode};
 
 use super::cluster::*;
@@ -129,4 +129,21 @@ async fn each_listener_is_known_by_its_own_address_in_routes_and_ids() {
     assert_eq!(id.broker.to_string(), "127.0.0.1:30911");
     assert_eq!(masters(&route(outside.address(), "orders").await), ["localhost:30911"]);
     assert_eq!(masters(&route(inside.address(), "orders").await), [broker.address().to_string()]);
+}
+
+#[tokio::test]
+async fn a_replica_finds_its_master_through_the_name_server_and_is_listed_beside_it() {
+    let name_server = name_server_on(0);
+    let mut settings = config(&[name_server.address()]);
+    settings.store.ha_port = Some(0);
+    let master = start_in_memory(settings.clone()).await;
+    (settings.broker.id, settings.store.role) = (1, BrokerRole::Slave);
+    let replica = start_in_memory(settings).await;
+
+    let copied = replica.broker().progress().wait(master.broker().status().positions.end);
+    tokio::time::timeout(PATIENCE, copied).await.unwrap().unwrap();
+    let ask = GetRoute { topic: "TBW102" };
+    let route = call(name_server.address(), ask, &[]).await;
+    let listed = format!(r#""0":"{}","1":"{}""#, master.address(), replica.address());
+    assert!(String::from_utf8_lossy(&route.body).contains(&listed), "{route:?}");
 }
