@@ -155,6 +155,24 @@ impl Log {
         segments.first().map_or(0, |segment| self.mark() - segment.base())
     }
 
+    /// Makes a new log start at `position` or a little later, as if all before it had expired.
+    ///
+    /// # Panics
+    ///
+    /// If anything has been appended.
+    pub fn start_at(&mut self, position: u64) {
+        assert_eq!(self.mark(), 0, "the log is new");
+        self.frame_at = position;
+        self.note(&Note::Expired(base_after(position)));
+    }
+
+    /// Makes a queue go on at `offset`, if that lies past its end. What it holds counts as expired.
+    pub fn start_queue_at(&mut self, queue: QueueId, offset: u64) {
+        if offset > self.next_offset(queue) {
+            self.note(&Note::QueueBounds { queue, first: offset, next: offset });
+        }
+    }
+
     /// Forgets a queue. Its records stay until they expire.
     pub fn drop_queue(&mut self, queue: QueueId) {
         if self.catalog.queues.contains_key(&queue) {

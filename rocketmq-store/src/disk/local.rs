@@ -10,6 +10,9 @@ use crate::buffer::BLOCK;
 use crate::error::{Error, Result};
 use crate::format::VERSION;
 
+/// A file that stands in a directory for as long as an import into it has not finished.
+const UNFINISHED: &str = "unfinished-import";
+
 /// A directory, locked for as long as this value lives or until its store is closed.
 #[derive(Debug)]
 pub struct LocalDisk {
@@ -26,7 +29,45 @@ impl LocalDisk {
 
     /// The same, with the log in a directory of its own, such as one on another device.
     pub fn open_with_log(root: impl AsRef<Path>, log: impl Into<PathBuf>) -> Result<Self> {
-        let (root, log) = (root.as_ref(), log.into());
+        let disk = Self::lock(root.as_ref(), log.into())?;
+        if root.as_ref().join(UNFINISHED).exists() {
+            let reason = "an import into it did not finish; run `rocketmq import` again".into();
+            return Err(Error::Foreign { path: root.as_ref().to_owned(), reason });
+        }
+        Ok(disk)
+    }
+
+    /// Opens a directory that holds no store, or an unfinished import, which is removed. It opens
+    /// in no other way until [`finish_import`](Self::finish_import) is called.
+    pub fn begin_import(root: &Path) -> Result<Self> {
+        let (disk, marker) = (Self::lock(root, root.join("commitlog"))?, root.join(UNFINISHED));
+        let segments = disk.segments().map_err(|cause| Error::io("list", &disk.log, cause))?;
+        if !segments.is_empty() && !marker.exists() {
+            let reason = "it already holds a store; import into a new directory".into();
+            return Err(Error::Foreign { path: root.to_owned(), reason });
+        }
+        let marked = fs::File::create(&marker).and_then(|_| fs::File::open(root)?.sync_all());
+        marked.map_err(|cause| Error::io("create", &marker, cause))?;
+        let files = segments.iter().flat_map(|&at| [FileName::Index(at), FileName::Segment(at)]);
+        for name in [FileName::Checkpoint].into_iter().chain(files) {
+            match disk.remove(name) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(Error::io("remove", disk.path(name), cause));
+                }
+                _ => {}
+            }
+        }
+        Ok(disk)
+    }
+
+    /// Declares the store in `root` complete. All of it must be synced.
+    pub fn finish_import(root: &Path) -> Result<()> {
+        let marker = root.join(UNFINISHED);
+        let removed = fs::remove_file(&marker).and_then(|()| fs::File::open(root)?.sync_all());
+        removed.map_err(|cause| Error::io("remove", marker, cause))
+    }
+
+    fn lock(root: &Path, log: PathBuf) -> Result<Self> {
         let derived = root.join("derived");
         let lock = |directory: &Path| {
             create_durably(directory).map_err(|cause| Error::io("create", directory, cause))?;
@@ -69,7 +110,7 @@ fn refuse_apache_store(log: &Path) -> Result<()> {
     let is_theirs = |name: &str| name.len() == 20 && name.bytes().all(|byte| byte.is_ascii_digit());
     let mut entries = fs::read_dir(log).into_iter().flatten().flatten();
     if entries.any(|entry| entry.file_name().to_str().is_some_and(is_theirs)) {
-        let reason = "it holds a store of Apache RocketMQ, whose format is not ours".into();
+        let reason = "it holds a store of Apache RocketMQ, which `rocketmq import` converts".into();
         return Err(Error::Foreign { path: log.to_owned(), reason });
     }
     Ok(())

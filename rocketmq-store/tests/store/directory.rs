@@ -59,3 +59,25 @@ fn a_directory_that_holds_something_else_is_refused_with_the_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn an_import_opens_only_once_it_has_finished_and_starts_where_it_was_told_to() {
+    let root = tempfile::tempdir().unwrap();
+    for attempt in 0..2 {
+        let disk = Arc::new(LocalDisk::begin_import(root.path()).unwrap());
+        let store = Store::open(disk, Options::default(), Clock::system()).await.unwrap();
+        store.lock().log.start_at(5_000_000);
+        store.lock().log.start_queue_at(QUEUE, 40 + attempt);
+        assert!(append(&store, QUEUE).unwrap().position > 5_000_000);
+        store.close().await.unwrap();
+        let refusal = LocalDisk::open(root.path()).unwrap_err().to_string();
+        assert!(refusal.contains("an import into it did not finish"), "{refusal}");
+    }
+    LocalDisk::finish_import(root.path()).unwrap();
+    let refusal = LocalDisk::begin_import(root.path()).unwrap_err().to_string();
+    assert!(refusal.contains("already holds a store"), "{refusal}");
+
+    fs::remove_dir_all(root.path().join("derived")).unwrap();
+    let store = open(root.path(), Options::default()).await;
+    assert_eq!(verify(&store, QUEUE).await.unwrap(), 41..42);
+}
