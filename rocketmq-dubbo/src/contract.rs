@@ -4,6 +4,55 @@ use std::fmt;
 
 use crate::hessian::{self, Hessian, JavaType, Reader, Token, Value, Writer};
 
+/// How calls travel between a consumer and a provider. It displays as its scheme.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// `dubbo://`: Dubbo's own frames.
+    Dubbo,
+    /// `tri://`: unary gRPC over HTTP/2, with Hessian inside.
+    #[cfg(feature = "triple")]
+    Triple,
+}
+
+impl Protocol {
+    /// Those that this build speaks, the fastest first.
+    pub const ALL: &[Self] = &[
+        Self::Dubbo,
+        #[cfg(feature = "triple")]
+        Self::Triple,
+    ];
+
+    /// Its name in URLs.
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::Dubbo => "dubbo",
+            #[cfg(feature = "triple")]
+            Self::Triple => "tri",
+        }
+    }
+
+    /// The protocol with this name, or why this build has none.
+    pub fn from_scheme(scheme: &str) -> Result<Self, &'static str> {
+        match Self::ALL.iter().find(|known| known.scheme().eq_ignore_ascii_case(scheme)) {
+            Some(&protocol) => Ok(protocol),
+            None if scheme == "tri" => Err("Triple needs the Cargo feature `triple`"),
+            None => Err("the protocol must be dubbo or tri"),
+        }
+    }
+
+    /// The port that Java gives it.
+    pub fn default_port(self) -> u16 {
+        if self == Self::Dubbo { 20880 } else { 50051 }
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.scheme())
+    }
+}
+
 /// Names one export of an interface. It displays as Java's `group/interface:version`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ServiceKey {
@@ -179,6 +228,11 @@ impl Attachments {
         self.0.push((key, value.into()));
     }
 
+    /// Adds a received attachment. It hides any earlier one with its key.
+    pub(crate) fn push(&mut self, key: &str, value: Value) {
+        self.0.push((key.into(), value));
+    }
+
     /// An attachment of any type.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.0.iter().rfind(|(other, _)| other == key).map(|(_, value)| value)
@@ -220,16 +274,16 @@ impl Hessian for Attachments {
     }
 
     fn read<'a>(token: Token<'a>, reader: &mut Reader<'a>) -> hessian::Result<Self> {
-        let mut entries = Vec::with_capacity(8);
+        let mut attachments = Self(Vec::with_capacity(8));
         reader.fields(token, "the attachments", |key, reader| {
             let value = match reader.short_ascii() {
                 Some(text) => text.into(),
                 None => reader.read()?,
             };
-            entries.push((key.into(), value));
+            attachments.push(key, value);
             Ok(())
         })?;
-        Ok(Self(entries))
+        Ok(attachments)
     }
 }
 

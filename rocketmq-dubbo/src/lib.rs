@@ -46,13 +46,18 @@ mod contract;
 pub mod hessian;
 pub mod provider;
 mod runtime;
+mod trace;
+#[cfg(feature = "triple")]
+mod triple;
 mod wire;
 mod workers;
 
+/// For implementing an interceptor or a transport.
+pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use config::{ConsumerConfig, Properties, ProviderConfig};
 pub use consumer::{Call, CallError, Consumer, DubboTransport};
-pub use contract::{Attachments, Method, ServiceKey, Status};
+pub use contract::{Attachments, Method, Protocol, ServiceKey, Status};
 pub use hessian::{Hessian, JavaException, Value};
 /// Waits for one of this crate's futures in a program that has no async runtime.
 pub use pollster::block_on;
@@ -95,6 +100,7 @@ pub use rocketmq_dubbo_macros::Hessian;
 /// }
 /// ```
 pub use rocketmq_dubbo_macros::service;
+pub use trace::{TraceContext, Tracing};
 
 /// Any error.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

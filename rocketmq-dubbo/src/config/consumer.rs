@@ -1,12 +1,13 @@
 //! The `reactor.dubbo.*` keys.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
 use super::{ConfigError, MAX_MILLIS, Properties, Section, check_ranges, invalid, millis};
-use crate::consumer::Endpoint;
+use crate::consumer::{Endpoint, Interceptor};
 
 const PREFIX: &str = "reactor.dubbo.";
 
@@ -81,6 +82,8 @@ pub struct ConsumerConfig {
     pub thread_stack_bytes: usize,
     /// The host's runtime, with I/O and time enabled. Without one, the consumer builds its own.
     pub runtime: Option<Handle>,
+    /// What every call passes through, the outermost first.
+    pub interceptors: Vec<Arc<dyn Interceptor>>,
     /// Where a service's `retry_property` is looked up.
     pub properties: Properties,
 }
@@ -109,6 +112,7 @@ impl Default for ConsumerConfig {
             async_queue_capacity: 32,
             thread_stack_bytes: 256 << 10,
             runtime: None,
+            interceptors: Vec::new(),
             properties: Properties::default(),
         }
     }
@@ -182,6 +186,7 @@ impl ConsumerConfig {
                 .number("native-thread-stack-bytes")?
                 .unwrap_or(profile.thread_stack_bytes),
             runtime: None,
+            interceptors: Vec::new(),
             properties: properties.clone(),
         };
         keys.finish(PREFIX)?;

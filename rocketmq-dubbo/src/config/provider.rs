@@ -1,11 +1,14 @@
 //! The `dubbo.*` keys of a provider.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use super::{ConfigError, MAX_MILLIS, Properties, Section, check_ranges, choose, millis};
+use super::{ConfigError, MAX_MILLIS, Properties, Section, check_ranges, choose, invalid, millis};
+use crate::Protocol;
+use crate::provider::Interceptor;
 
 const PREFIX: &str = "dubbo.";
 
@@ -14,8 +17,12 @@ const PREFIX: &str = "dubbo.";
 pub struct ProviderConfig {
     /// `protocol.host`: the address to listen on. Loopback unless set.
     pub host: IpAddr,
+    /// `protocol.name`: what is spoken on `port`.
+    pub protocol: Protocol,
     /// `protocol.port`. 0 picks a free one.
     pub port: u16,
+    /// `protocols.tri.port`: a second port, on which the same services answer over Triple.
+    pub triple_port: Option<u16>,
     /// `protocol.payload`: the largest request or reply, in bytes.
     pub payload_bytes: usize,
     /// `protocol.heartbeat`: a connection that is silent for three times this long is closed.
@@ -26,6 +33,8 @@ pub struct ProviderConfig {
     pub executor: ExecutorConfig,
     /// The host's runtime, with I/O and time enabled. Without one, the provider builds its own.
     pub runtime: Option<Handle>,
+    /// What every call passes through, the outermost first.
+    pub interceptors: Vec<Arc<dyn Interceptor>>,
 }
 
 /// How many calls a provider takes on. Each field names its key under `dubbo.provider.executor.`.
@@ -58,12 +67,15 @@ impl Default for ProviderConfig {
     fn default() -> Self {
         Self {
             host: Ipv4Addr::LOCALHOST.into(),
-            port: 20880,
+            protocol: Protocol::Dubbo,
+            port: Protocol::Dubbo.default_port(),
+            triple_port: None,
             payload_bytes: 8 << 20,
             heartbeat: Duration::from_secs(60),
             shutdown_wait: Duration::from_secs(10),
             executor: ExecutorConfig::default(),
             runtime: None,
+            interceptors: Vec::new(),
         }
     }
 }
@@ -90,23 +102,43 @@ impl ProviderConfig {
     /// These settings, except for those that `properties` has a key for.
     pub fn overridden_by(self, properties: &Properties) -> Result<Self, ConfigError> {
         let mut keys = Section::new(properties, PREFIX);
-        keys.choice("protocol.name", &[("dubbo", ())])?;
+        let protocol = keys.get("protocol.name", Protocol::from_scheme)?.unwrap_or(self.protocol);
+        let is_usual_port = self.port == self.protocol.default_port();
+        let port = if is_usual_port { protocol.default_port() } else { self.port };
         keys.choice("protocol.serialization", &[("hessian2", ())])?;
         let config = Self {
             host: keys.get("protocol.host", str::parse)?.unwrap_or(self.host),
-            port: keys.number("protocol.port")?.unwrap_or(self.port),
+            protocol,
+            port: keys.number("protocol.port")?.unwrap_or(port),
+            triple_port: keys.number("protocols.tri.port")?.or(self.triple_port),
             payload_bytes: keys.number("protocol.payload")?.unwrap_or(self.payload_bytes),
             heartbeat: keys.millis("protocol.heartbeat")?.unwrap_or(self.heartbeat),
             shutdown_wait: keys.millis("service.shutdown.wait")?.unwrap_or(self.shutdown_wait),
             executor: self.executor.overridden_by(&mut keys)?,
             runtime: self.runtime,
+            interceptors: self.interceptors,
         };
         // Not every `DUBBO_` variable: Kubernetes sets several for a service named `dubbo-provider`.
         keys.finish("dubbo.provider.executor.")?;
         config.validate().map(|()| config)
     }
 
+    /// Each port to listen on, with its protocol.
+    pub(crate) fn ports(&self) -> Result<Vec<(Protocol, u16)>, ConfigError> {
+        let mut ports = vec![(self.protocol, self.port)];
+        if let Some(port) = self.triple_port {
+            let refuse = |reason| invalid("dubbo.protocols.tri.port", port, reason);
+            let triple = Protocol::from_scheme("tri").map_err(refuse)?;
+            if triple == self.protocol {
+                return Err(refuse("`dubbo.protocol.name` is tri already"));
+            }
+            ports.push((triple, port));
+        }
+        Ok(ports)
+    }
+
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+        self.ports()?;
         let executor = &self.executor;
         check_ranges(
             PREFIX,

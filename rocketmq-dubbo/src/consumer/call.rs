@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
-use super::{CallError, Reference};
+use super::{CallError, Outbound, Reference, Reply};
 use crate::hessian::{Encode, Hessian};
 use crate::{Attachments, Method, Value};
 
@@ -89,10 +89,14 @@ impl<T: Hessian> Call<T> {
     }
 
     /// Makes the call, and also reads the provider's attachments.
-    pub async fn response(self) -> Result<Response<T>, CallError> {
-        let (reference, method) = &*self.invoker.0;
-        let reply = reference.invoke(method, &self.input).await?;
+    pub async fn response(mut self) -> Result<Response<T>, CallError> {
+        let reply = self.reply().await?;
         Ok(Response { value: reply.decode()?, attachments: reply.attachments()? })
+    }
+
+    fn reply(&mut self) -> impl Future<Output = Result<Reply, CallError>> {
+        let (reference, method) = &*self.invoker.0;
+        Outbound::new(reference, method, &mut self.input).proceed()
     }
 }
 
@@ -100,10 +104,7 @@ impl<T: Hessian> IntoFuture for Call<T> {
     type Output = Result<T, CallError>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let (reference, method) = &*self.invoker.0;
-            reference.invoke(method, &self.input).await?.decode()
-        })
+    fn into_future(mut self) -> Self::IntoFuture {
+        Box::pin(async move { self.reply().await?.decode() })
     }
 }

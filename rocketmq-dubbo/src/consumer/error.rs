@@ -73,6 +73,9 @@ pub enum CallError {
     /// The reply is malformed, or does not fit the result type.
     #[error("cannot decode the reply: {0}")]
     Decode(hessian::Error),
+    /// An [`Interceptor`](super::Interceptor) stopped the call.
+    #[error(transparent)]
+    Intercepted(crate::BoxError),
     /// A setting of the reference cannot be used.
     #[error(transparent)]
     Config(Box<ConfigError>),

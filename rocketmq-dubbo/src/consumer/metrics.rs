@@ -42,6 +42,8 @@ metrics! {
     BlockingEndpointPools,
     /// Providers that the `tokio-demux` plane has a pool for now.
     AsyncEndpointPools,
+    /// Triple providers that there is a pool for now.
+    TripleEndpointPools,
     /// Connections closed for being idle too long.
     IdleConnectionsExpired,
     /// Idle connections that the blocking plane checked before reuse.

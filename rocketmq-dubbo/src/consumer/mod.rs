@@ -8,6 +8,7 @@
 
 mod call;
 mod error;
+mod interceptor;
 mod metrics;
 mod native;
 mod providers;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub use call::{Call, Invoker, Response};
 pub use error::CallError;
+pub use interceptor::{Interceptor, Outbound};
 pub use metrics::{Metric, Metrics};
 pub use providers::{Endpoint, ProviderList};
 pub use reference::{Reference, ReferenceSpec};

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::Protocol;
+
 /// One provider of a service.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Endpoint {
@@ -46,12 +48,13 @@ impl From<SocketAddr> for Endpoint {
     }
 }
 
-/// Parses `host:port`, with or without `dubbo://`.
+/// Parses `host:port`, with or without `dubbo://`, or `tri://host:port`.
 impl FromStr for Endpoint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = text.strip_prefix("dubbo://").unwrap_or(text);
+        let (scheme, address) = text.split_once("://").unwrap_or(("dubbo", text));
+        let protocol = Protocol::from_scheme(scheme).map_err(|why| format!("`{text}`: {why}"))?;
         let is_name = |host: &str| {
             !host.is_empty()
                 && host
@@ -63,7 +66,7 @@ impl FromStr for Endpoint {
                 if matches!(port.parse::<u16>(), Ok(1..))
                     && (is_name(host) || address.parse::<SocketAddr>().is_ok()) =>
             {
-                Ok(Self::at(address))
+                Ok(Self { protocol: protocol.to_string(), ..Self::at(address) })
             }
             _ => Err(format!("`{text}` is not host:port")),
         }

@@ -132,6 +132,10 @@ impl Reference {
         Invoker::new(self.clone(), method)
     }
 
+    pub(super) fn consumer(&self) -> &Consumer {
+        &self.0.consumer
+    }
+
     pub(super) async fn invoke(&self, method: &Method, input: &Input) -> Result<Reply, CallError> {
         let metrics = self.0.consumer.metrics();
         metrics.count(Metric::Calls);

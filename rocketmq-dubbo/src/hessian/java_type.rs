@@ -73,6 +73,7 @@ impl fmt::Display for JavaType {
 /// The descriptor of a parameter list. Names are as in source, or as `Class.getName` gives them.
 pub(crate) fn descriptor(type_names: &[impl AsRef<str>]) -> String {
     let mut descriptor = String::new();
+    let slashed = |letter| if letter == '.' { '/' } else { letter };
     for name in type_names {
         let mut name = name.as_ref();
         while let Some(element) = name.strip_suffix("[]") {
@@ -81,7 +82,7 @@ pub(crate) fn descriptor(type_names: &[impl AsRef<str>]) -> String {
         }
         match PRIMITIVES.iter().find(|(primitive, ..)| *primitive == name) {
             Some((_, letter, _)) => descriptor.push(*letter),
-            None if name.starts_with('[') => descriptor += &name.replace('.', "/"),
+            None if name.starts_with('[') => descriptor.extend(name.chars().map(slashed)),
             None => descriptor += &format!("L{};", name.replace('.', "/")),
         }
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::executor::Executor;
-use super::{Arguments, CallContext, Outcome, Service, StartError, Work};
-use crate::config::ExecutorConfig;
+use super::interceptor::Chain;
+use super::{Arguments, CallContext, Outcome, Refusal, Service, StartError, Work};
 use crate::hessian::{self, Encode, Reader, Token, Writer, excerpt};
-use crate::{Attachments, JavaException, ServiceKey, Status, Value};
+use crate::{Attachments, JavaException, Method, ProviderConfig, ServiceKey, Status, Value};
 
 /// A call, as any protocol delivers it.
 pub struct Request<'a> {
@@ -30,22 +30,6 @@ pub struct Request<'a> {
     pub caller: SocketAddr,
 }
 
-/// Why a request was not run.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Refusal {
-    /// The kind of failure.
-    pub status: Status,
-    /// The explanation for the caller.
-    pub message: String,
-}
-
-impl From<hessian::Error> for Refusal {
-    fn from(error: hessian::Error) -> Self {
-        Self { status: Status::BAD_REQUEST, message: format!("cannot decode the request: {error}") }
-    }
-}
-
 fn not_found(message: String) -> Refusal {
     Refusal { status: Status::SERVICE_NOT_FOUND, message }
 }
@@ -62,10 +46,12 @@ pub struct Answer {
 pub struct Dispatcher {
     by_interface: HashMap<String, Vec<Service>>,
     executor: Arc<Executor>,
+    interceptors: Chain,
+    echo: Method,
 }
 
 impl Dispatcher {
-    pub(super) fn new(services: Vec<Service>, config: &ExecutorConfig) -> Result<Self, StartError> {
+    pub(super) fn new(services: Vec<Service>, config: &ProviderConfig) -> Result<Self, StartError> {
         let mut by_interface = HashMap::<_, Vec<Service>>::default();
         for service in services {
             let exports = by_interface.entry(service.key().interface().to_owned()).or_default();
@@ -74,7 +60,12 @@ impl Dispatcher {
             }
             exports.push(service);
         }
-        Ok(Self { by_interface, executor: Executor::new(config).into() })
+        Ok(Self {
+            by_interface,
+            executor: Executor::new(&config.executor).into(),
+            interceptors: Chain::new(&config.interceptors),
+            echo: Method::echo(),
+        })
     }
 
     /// The exported services, in no order.
@@ -87,6 +78,14 @@ impl Dispatcher {
         &self,
         request: Request<'_>,
     ) -> Result<impl Future<Output = Answer> + Send + use<>, Refusal> {
+        self.begin(request).map(|(_, running)| running)
+    }
+
+    /// Like [`dispatch`](Self::dispatch), for a protocol whose callers can cancel.
+    pub(super) fn begin(
+        &self,
+        request: Request<'_>,
+    ) -> Result<(CallContext, impl Future<Output = Answer> + Send + use<>), Refusal> {
         let service = self.service(&request)?;
         let admission = self.executor.admit().ok_or_else(|| Refusal {
             status: Status::OVERLOADED,
@@ -97,19 +96,22 @@ impl Dispatcher {
         })?;
         let mut reader = Reader::new(&[]);
         let mut arguments = Arguments::new(&mut reader, request.arguments);
-        let (as_maps, work) = match request.method {
-            "$echo" => (false, Work::future(std::future::ready(arguments.read::<Value>()?))),
+        let (as_maps, (method, work)) = match request.method {
+            "$echo" => {
+                (false, (&self.echo, Work::future(std::future::ready(arguments.read::<Value>()?))))
+            }
             "$invoke" | "$invokeAsync" => {
                 (wants_maps(&request.attachments)?, prepare_generic(service, &mut arguments)?)
             }
             name => (false, prepare(service, name, request.descriptor, None, &mut arguments)?),
         };
         let context = CallContext::new(request.caller, request.attachments);
-        Ok(async move {
+        let work = self.interceptors.around(work, service.key(), method, &context, &self.executor);
+        Ok((context.clone(), async move {
             let outcome = admission.run(work, context.clone()).await;
             let outcome = if as_maps { generalize(outcome) } else { outcome };
             Answer { outcome, attachments: context.take_reply_attachments() }
-        })
+        }))
     }
 
     pub(super) fn close(&self) {
@@ -142,19 +144,19 @@ fn alternatives(others: impl Iterator<Item: ToString>) -> String {
 }
 
 /// Decodes the arguments for the one method that has this name, and these parameters or this many.
-fn prepare(
-    service: &Service,
+fn prepare<'s>(
+    service: &'s Service,
     name: &str,
     descriptor: Option<&str>,
     count: Option<usize>,
     arguments: &mut Arguments<'_, '_>,
-) -> Result<Work, Refusal> {
+) -> Result<(&'s Method, Work), Refusal> {
     let mut fitting = service.overloads(name).filter(|(method, _)| {
         descriptor.is_none_or(|descriptor| descriptor == method.descriptor())
             && count.is_none_or(|count| count == method.parameter_types().len())
     });
     let problem = match (fitting.next(), fitting.next()) {
-        (Some((_, handler)), None) => return Ok(handler(arguments)?),
+        (Some((method, handler)), None) => return Ok((method, handler(arguments)?)),
         (Some(_), Some(_)) => "needs parameter types to choose a method",
         (None, _) => "has no method",
     };
@@ -167,7 +169,10 @@ fn prepare(
 }
 
 /// `$invoke(String method, String[] parameterTypes, Object[] arguments)`.
-fn prepare_generic(service: &Service, arguments: &mut Arguments<'_, '_>) -> Result<Work, Refusal> {
+fn prepare_generic<'s>(
+    service: &'s Service,
+    arguments: &mut Arguments<'_, '_>,
+) -> Result<(&'s Method, Work), Refusal> {
     let name: String = arguments.read()?;
     let descriptor =
         arguments.read::<Option<Vec<String>>>()?.map(|types| hessian::descriptor(&types));

@@ -53,30 +53,36 @@ impl Executor {
             .fetch_update(Relaxed, Relaxed, |count| (count < self.capacity).then_some(count + 1));
         admitted.ok().map(|_| Admission(self.clone()))
     }
-}
 
-impl Admission {
-    /// Waits for its turn, then runs `work`. A panic becomes an exception.
-    pub async fn run(self, work: Work, context: CallContext) -> Outcome {
-        let _turn = self.0.running.acquire().await;
+    /// Runs `work` now. A panic becomes an exception.
+    pub async fn perform(&self, work: Work, context: CallContext) -> Outcome {
         match work.0 {
             Job::Future(call) => CURRENT
                 .scope(context, AssertUnwindSafe(call).catch_unwind())
                 .await
                 .unwrap_or_else(panicked),
             Job::Blocking(call) => {
-                let call = || {
+                let span = tracing::Span::current();
+                let call = move || {
+                    let _entered = span.enter();
                     CURRENT.sync_scope(context, || {
                         catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(panicked)
                     })
                 };
-                self.0
-                    .workers
+                self.workers
                     .run(call)
                     .await
                     .unwrap_or_else(|rejected| Err(JavaException::runtime(rejected)))
             }
         }
+    }
+}
+
+impl Admission {
+    /// Waits for its turn, then runs `work`.
+    pub async fn run(self, work: Work, context: CallContext) -> Outcome {
+        let _turn = self.0.running.acquire().await;
+        self.0.perform(work, context).await
     }
 }
 

@@ -1,29 +1,36 @@
 //! Serving consumers.
 //!
-//! A [`Provider`] exports an explicit list of [`Service`]s. Its listener turns each frame into a
+//! A [`Provider`] exports an explicit list of [`Service`]s. A listener turns each call into a
 //! protocol-neutral [`Request`]; the [`Dispatcher`] finds the method, admits the call and runs it.
 
 mod context;
 mod dispatcher;
 mod executor;
+mod framed;
+mod interceptor;
 mod listener;
 mod module;
+mod refusal;
 mod service;
+#[cfg(feature = "triple")]
+mod triple;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use context::CallContext;
-pub use dispatcher::{Answer, Dispatcher, Refusal, Request};
+pub use dispatcher::{Answer, Dispatcher, Request};
+pub use interceptor::{Inbound, Interceptor};
 pub use module::Module;
+pub use refusal::Refusal;
 pub use service::{Arguments, Outcome, Returns, Service, Work};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::ConfigError;
 use crate::runtime::Runtime;
-use crate::{BoxError, ProviderConfig, ServiceKey};
+use crate::{BoxError, Protocol, ProviderConfig, ServiceKey};
 
 /// Implementations run on the provider's threads, so these get Rust's usual stack.
 const STACK_BYTES: usize = 2 << 20;
@@ -56,17 +63,17 @@ pub enum StartError {
 
 /// A running provider. Dropping it begins a [`shutdown`](Self::shutdown) that nobody waits for.
 pub struct Provider {
-    address: SocketAddr,
     server: Arc<Server>,
     /// Ends when the shutdown is complete.
     supervisor: JoinHandle<()>,
 }
 
-/// What the listener and its connections share.
+/// What the listeners and their connections share.
 struct Server {
     config: ProviderConfig,
     runtime: Runtime,
     dispatcher: Dispatcher,
+    listeners: Vec<(Protocol, SocketAddr)>,
     draining: CancellationToken,
 }
 
@@ -98,12 +105,12 @@ impl Provider {
 
     async fn launch(config: ProviderConfig, mut module: Module) -> Result<Self, StartError> {
         match Server::listen(config, module.take_services()) {
-            Ok((server, address)) => {
+            Ok(server) => {
                 let supervisor = server
                     .runtime
                     .enter(|| tokio::spawn(server.clone().supervise(module)))
                     .expect("it has just started");
-                Ok(Self { address, server, supervisor })
+                Ok(Self { server, supervisor })
             }
             Err(error) => {
                 module.close().await;
@@ -112,9 +119,14 @@ impl Provider {
         }
     }
 
-    /// The address that it listens on.
+    /// The address of its first listener.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.listeners()[0].1
+    }
+
+    /// Each address that it listens on, with the protocol that is spoken there.
+    pub fn listeners(&self) -> &[(Protocol, SocketAddr)] {
+        &self.server.listeners
     }
 
     /// Its services, for a host that brings them calls by some other way.
@@ -139,23 +151,27 @@ impl Drop for Provider {
 }
 
 impl Server {
-    fn listen(
-        config: ProviderConfig,
-        services: Vec<Service>,
-    ) -> Result<(Arc<Self>, SocketAddr), StartError> {
+    fn listen(config: ProviderConfig, services: Vec<Service>) -> Result<Arc<Self>, StartError> {
         config.validate()?;
-        let dispatcher = Dispatcher::new(services, &config.executor)?;
+        let dispatcher = Dispatcher::new(services, &config)?;
         let runtime = Runtime::new(config.runtime.clone(), config.executor.io_threads, STACK_BYTES)
             .map_err(StartError::Runtime)?;
-        let address = SocketAddr::new(config.host, config.port);
-        let (socket, address) = runtime
-            .enter(|| listener::bind(address))
-            .expect("it has just started")
-            .map_err(|cause| StartError::Listen { address, cause })?;
-        let server =
-            Arc::new(Self { config, runtime, dispatcher, draining: CancellationToken::new() });
-        server.runtime.spawn(listener::accept(server.clone(), socket));
-        Ok((server, address))
+        let (mut sockets, mut listeners) = (Vec::new(), Vec::new());
+        for (protocol, port) in config.ports()? {
+            let address = SocketAddr::new(config.host, port);
+            let (socket, address) = runtime
+                .enter(|| listener::bind(address))
+                .expect("it has just started")
+                .map_err(|cause| StartError::Listen { address, cause })?;
+            sockets.push((protocol, socket));
+            listeners.push((protocol, address));
+        }
+        let draining = CancellationToken::new();
+        let server = Arc::new(Self { config, runtime, dispatcher, listeners, draining });
+        for (protocol, socket) in sockets {
+            server.runtime.spawn(listener::accept(server.clone(), protocol, socket));
+        }
+        Ok(server)
     }
 
     async fn supervise(self: Arc<Self>, module: Module) {

@@ -13,13 +13,6 @@ fn order(state: State) -> Order {
     Order { order_id: 7, state, note: Some("😀".into()) }
 }
 
-fn refusal<T: std::fmt::Debug>(result: Result<T, CallError>) -> (Status, String) {
-    match result {
-        Err(CallError::Refused { status, message, .. }) => (status, message),
-        other => panic!("expected a refusal, got {other:?}"),
-    }
-}
-
 on_both_planes! {
     async fn a_typed_client_reaches_overloads_and_inherited_methods(plane) {
         let (provider, _) = start("first").await;

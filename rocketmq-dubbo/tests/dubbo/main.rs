@@ -3,8 +3,11 @@
 mod calls;
 mod config;
 mod hessian;
+mod interceptors;
 mod json;
 mod lifecycle;
 mod resilience;
 mod support;
+mod triple;
+mod triple_wire;
 mod wire;

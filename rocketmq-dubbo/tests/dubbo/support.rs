@@ -201,6 +201,22 @@ pub async fn connect(plane: Plane, provider: SocketAddr) -> (Consumer, ShopClien
     connect_with(consumer_config(plane, &[provider])).await
 }
 
+pub fn triple_config() -> ProviderConfig {
+    ProviderConfig { protocol: Protocol::Triple, ..provider_config() }
+}
+
+pub fn triple_consumer_config(providers: &[SocketAddr]) -> ConsumerConfig {
+    let providers = providers.iter().map(|address| format!("tri://{address}").parse().unwrap());
+    ConsumerConfig { providers: providers.collect(), ..consumer_config(Plane::Blocking, &[]) }
+}
+
+pub fn refusal<T: std::fmt::Debug>(result: Result<T, CallError>) -> (Status, String) {
+    match result {
+        Err(CallError::Refused { status, message, .. }) => (status, message),
+        other => panic!("expected a refusal, got {other:?}"),
+    }
+}
+
 pub async fn eventually(mut condition: impl FnMut() -> bool) {
     let waiting = async {
         while !condition() {

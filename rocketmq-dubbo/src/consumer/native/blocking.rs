@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::peer::{CONNECT_TIMEOUT, Peer, dial_order, no_address};
-use super::{Outcome, Outgoing, Pool};
+use super::{FramePool, Outcome, Outgoing, Pool};
 use crate::CallError;
 use crate::consumer::Metric;
 use crate::wire::body::{self, Event};
@@ -46,19 +46,6 @@ impl Pool for BlockingPool {
         &self.peer
     }
 
-    async fn send(self: Arc<Self>, request: Outgoing) -> Outcome {
-        if request.may_block {
-            return self.exchange(&request);
-        }
-        let pool = self.clone();
-        match self.peer.resources.workers.run(move || pool.exchange(&request)).await {
-            Ok(outcome) => outcome,
-            Err(Rejected::Full) => Err(CallError::Overloaded("native-async-queue-capacity")),
-            Err(Rejected::Closed) => Err(CallError::Closed),
-            Err(Rejected::NoThread(cause)) => Err(self.peer.unreachable(cause)),
-        }
-    }
-
     fn sweep(&self) -> bool {
         let mut state = self.state.lock();
         state
@@ -77,6 +64,21 @@ impl Pool for BlockingPool {
             .filter_map(Weak::upgrade)
             .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
         self.returned.notify_all();
+    }
+}
+
+impl FramePool for BlockingPool {
+    async fn send(self: Arc<Self>, request: Outgoing) -> Outcome {
+        if request.may_block {
+            return self.exchange(&request);
+        }
+        let pool = self.clone();
+        match self.peer.resources.workers.run(move || pool.exchange(&request)).await {
+            Ok(outcome) => outcome,
+            Err(Rejected::Full) => Err(CallError::Overloaded("native-async-queue-capacity")),
+            Err(Rejected::Closed) => Err(CallError::Closed),
+            Err(Rejected::NoThread(cause)) => Err(self.peer.unreachable(cause)),
+        }
     }
 }
 

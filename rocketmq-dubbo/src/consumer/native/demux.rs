@@ -7,26 +7,22 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::peer::{CONNECT_TIMEOUT, Peer, dial_order, no_address};
-use super::{Outcome, Outgoing, Pool};
+use super::peer::Peer;
+use super::{FramePool, Outcome, Outgoing, Pool};
 use crate::CallError;
 use crate::consumer::Metric;
 use crate::wire::BATCH_BYTES;
 use crate::wire::body::{self, Event};
 use crate::wire::frame::{Frames, REQUEST};
-
-/// How long a connection beyond `native-max-idle-connections-per-endpoint` may be idle.
-const SURPLUS_TTL: Duration = Duration::from_secs(1);
 
 pub struct DemuxPool {
     peer: Arc<Peer>,
@@ -47,19 +43,21 @@ impl Pool for DemuxPool {
         &self.peer
     }
 
+    fn sweep(&self) -> bool {
+        self.lanes
+            .iter()
+            .filter_map(|lane| lane.lock().clone())
+            .any(|link| !link.calls.lock().retired)
+    }
+}
+
+impl FramePool for DemuxPool {
     async fn send(self: Arc<Self>, request: Outgoing) -> Outcome {
         let (done, outcome) = oneshot::channel();
         let mut waiting = Waiting { id: request.id, link: Some(self.enqueue(request, done)?) };
         let outcome = outcome.await;
         waiting.link = None;
         outcome.unwrap_or(Err(CallError::Closed))
-    }
-
-    fn sweep(&self) -> bool {
-        self.lanes
-            .iter()
-            .filter_map(|lane| lane.lock().clone())
-            .any(|link| !link.calls.lock().retired)
     }
 }
 
@@ -93,11 +91,7 @@ impl DemuxPool {
                 writable: Notify::new(),
             }))
             .clone();
-        let ttl = if index < config.max_idle_connections() {
-            config.idle_connection_ttl
-        } else {
-            SURPLUS_TTL
-        };
+        let ttl = self.peer.idle_ttl(index);
         self.peer.resources.runtime.spawn(Driver { link: link.clone(), failure: None }.run(ttl));
         Ok(link)
     }
@@ -177,13 +171,7 @@ impl Drop for Driver {
 
 impl Link {
     async fn serve(&self, ttl: Duration) -> io::Result<()> {
-        let started = Instant::now();
-        let socket = timeout(CONNECT_TIMEOUT, self.dial())
-            .await
-            .unwrap_or_else(|elapsed| Err(elapsed.into()));
-        self.peer.dialled(started, &socket);
-        let mut socket = socket?;
-        socket.set_nodelay(true)?;
+        let mut socket = self.peer.dial().await?;
         let (reader, writer) = socket.split();
         tokio::select! {
             biased; // Reading first learns of a closed connection before more is written to it.
@@ -191,19 +179,6 @@ impl Link {
             ended = self.write(writer) => ended,
             ended = self.watch(ttl) => ended,
         }
-    }
-
-    async fn dial(&self) -> io::Result<TcpStream> {
-        let mut failure = no_address();
-        for (address, share) in dial_order(lookup_host(&*self.peer.address).await?, CONNECT_TIMEOUT)
-        {
-            match timeout(share, TcpStream::connect(address)).await {
-                Ok(Ok(socket)) => return Ok(socket),
-                Ok(Err(cause)) => failure = cause,
-                Err(elapsed) => failure = elapsed.into(),
-            }
-        }
-        Err(failure)
     }
 
     async fn read(&self, mut socket: ReadHalf<'_>) -> io::Result<()> {

@@ -1,8 +1,10 @@
-//! The `dubbo://` transport: a pool for each provider, on one of two planes.
+//! Our own transports: a pool for each provider. `dubbo://` has two planes, and Triple one.
 
 mod blocking;
 mod demux;
 mod peer;
+#[cfg(feature = "triple")]
+mod triple;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -35,11 +37,15 @@ pub(super) fn transport(
         idle_timeout: config.idle_connection_ttl,
         stack_bytes: config.thread_stack_bytes,
     });
-    let resources = Resources { config, runtime, metrics, workers, next_id: AtomicU64::new(1) };
-    match resources.config.plane {
-        Plane::Blocking => Native::<blocking::BlockingPool>::start(resources),
-        Plane::TokioDemux => Native::<demux::DemuxPool>::start(resources),
-    }
+    let resources =
+        Arc::new(Resources { config, runtime, metrics, workers, next_id: AtomicU64::new(1) });
+    let transport: Arc<dyn DubboTransport> = match resources.config.plane {
+        Plane::Blocking => Pools::<blocking::BlockingPool>::start(&resources),
+        Plane::TokioDemux => Pools::<demux::DemuxPool>::start(&resources),
+    };
+    #[cfg(feature = "triple")]
+    let transport = triple::beside(transport, &resources);
+    transport
 }
 
 /// What the pools of a consumer share.
@@ -77,23 +83,27 @@ trait Pool: Send + Sync + 'static {
 
     fn new(peer: Arc<Peer>) -> Self;
     fn peer(&self) -> &Peer;
-    fn send(self: Arc<Self>, request: Outgoing) -> impl Future<Output = Outcome> + Send;
     /// Lets go of connections that are no longer wanted, and says whether any is left.
     fn sweep(&self) -> bool;
     /// Closes what aborting the runtime's tasks does not.
     fn close(&self) {}
 }
 
-struct Native<P> {
+/// A pool that carries `dubbo://` frames.
+trait FramePool: Pool {
+    fn send(self: Arc<Self>, request: Outgoing) -> impl Future<Output = Outcome> + Send;
+}
+
+struct Pools<P> {
     resources: Arc<Resources>,
     /// `None` once closed.
     pools: RwLock<Option<HashMap<Arc<str>, Arc<P>>>>,
 }
 
-impl<P: Pool> Native<P> {
-    fn start(resources: Resources) -> Arc<Self> {
+impl<P: Pool> Pools<P> {
+    fn start(resources: &Arc<Resources>) -> Arc<Self> {
         let this = Arc::new(Self {
-            resources: resources.into(),
+            resources: resources.clone(),
             pools: RwLock::new(Some(HashMap::default())),
         });
         this.resources.runtime.spawn(Self::sweep(Arc::downgrade(&this)));
@@ -123,10 +133,20 @@ impl<P: Pool> Native<P> {
         self.resources.metrics.set(P::GAUGE, pools.len());
         Ok(pool)
     }
+
+    fn peer_avoided_until(&self, address: &str) -> Option<Instant> {
+        self.pools.read().as_ref()?.get(address)?.peer().avoided_until()
+    }
+
+    fn close_all(&self) {
+        let pools = self.pools.write().take();
+        pools.iter().flat_map(HashMap::values).for_each(|pool| pool.close());
+        self.resources.metrics.set(P::GAUGE, 0);
+    }
 }
 
 #[async_trait]
-impl<P: Pool> DubboTransport for Native<P> {
+impl<P: FramePool> DubboTransport for Pools<P> {
     async fn call(
         &self,
         provider: &Endpoint,
@@ -178,13 +198,11 @@ impl<P: Pool> DubboTransport for Native<P> {
     }
 
     fn avoided_until(&self, provider: &Endpoint) -> Option<Instant> {
-        self.pools.read().as_ref()?.get(&provider.address)?.peer().avoided_until()
+        self.peer_avoided_until(&provider.address)
     }
 
     fn close(&self) {
-        let pools = self.pools.write().take();
-        pools.iter().flat_map(HashMap::values).for_each(|pool| pool.close());
-        self.resources.metrics.set(P::GAUGE, 0);
+        self.close_all();
         self.resources.workers.close();
     }
 }

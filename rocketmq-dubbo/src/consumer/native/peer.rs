@@ -1,4 +1,4 @@
-//! What both planes know about a provider: its address, and whether to stay away from it.
+//! What every pool knows about a provider: its address, and whether to stay away from it.
 
 use std::io;
 use std::net::SocketAddr;
@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
 
 use super::Resources;
 use crate::CallError;
@@ -16,6 +18,9 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long Java goes on listening after it has announced its shutdown.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
+
+/// How long a connection beyond `native-max-idle-connections-per-endpoint` may be idle.
+const SURPLUS_TTL: Duration = Duration::from_secs(1);
 
 pub struct Peer {
     pub address: Arc<str>,
@@ -39,6 +44,34 @@ impl Peer {
         health.unreachable_until.max(health.read_only_until).filter(|&until| until > Instant::now())
     }
 
+    /// How long the shared connection with this index may be idle.
+    pub fn idle_ttl(&self, index: usize) -> Duration {
+        let config = &self.resources.config;
+        if index < config.max_idle_connections() { config.idle_connection_ttl } else { SURPLUS_TTL }
+    }
+
+    pub async fn dial(&self) -> io::Result<TcpStream> {
+        let started = Instant::now();
+        let socket = timeout(CONNECT_TIMEOUT, self.try_each_address())
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()));
+        self.dialled(started, &socket);
+        let socket = socket?;
+        socket.set_nodelay(true).map(|()| socket)
+    }
+
+    async fn try_each_address(&self) -> io::Result<TcpStream> {
+        let mut failure = no_address();
+        for (address, share) in dial_order(lookup_host(&*self.address).await?, CONNECT_TIMEOUT) {
+            match timeout(share, TcpStream::connect(address)).await {
+                Ok(Ok(socket)) => return Ok(socket),
+                Ok(Err(cause)) => failure = cause,
+                Err(elapsed) => failure = elapsed.into(),
+            }
+        }
+        Err(failure)
+    }
+
     /// Records how a dial that began at `started` ended.
     pub fn dialled<T>(&self, started: Instant, outcome: &io::Result<T>) {
         // A provider that is slow to fail gets no more than a tenth of the time.
@@ -54,13 +87,15 @@ impl Peer {
     pub fn handle(&self, event: Event, out: &mut Vec<u8>) -> bool {
         match event {
             Event::Heartbeat(id) => body::write_heartbeat_reply(id, out),
-            Event::ReadOnly => {
-                self.health.lock().read_only_until = Some(Instant::now() + SHUTDOWN_WAIT)
-            }
+            Event::ReadOnly => self.shuts_down(),
             Event::Writable => self.health.lock().read_only_until = None,
             Event::Other => {}
         }
         matches!(event, Event::ReadOnly)
+    }
+
+    pub fn shuts_down(&self) {
+        self.health.lock().read_only_until = Some(Instant::now() + SHUTDOWN_WAIT);
     }
 
     pub fn count(&self, metric: Metric) {
