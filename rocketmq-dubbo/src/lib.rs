@@ -44,6 +44,7 @@ pub mod config;
 pub mod consumer;
 mod contract;
 pub mod hessian;
+mod metrics;
 pub mod provider;
 mod runtime;
 mod trace;

@@ -108,7 +108,7 @@ impl Consumer {
     }
 
     /// What the consumer has done so far.
-    pub fn metrics(&self) -> &Metrics {
+    pub fn metrics(&self) -> &Arc<Metrics> {
         &self.0.metrics
     }
 

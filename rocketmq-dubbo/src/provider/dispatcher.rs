@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::executor::Executor;
 use super::interceptor::Chain;
-use super::{Arguments, CallContext, Outcome, Refusal, Service, StartError, Work};
+use super::{Arguments, CallContext, Metric, Metrics, Outcome, Refusal, Service, StartError, Work};
 use crate::hessian::{self, Encode, Reader, Token, Writer, excerpt};
 use crate::{Attachments, JavaException, Method, ProviderConfig, ServiceKey, Status, Value};
 
@@ -83,6 +83,18 @@ impl Dispatcher {
 
     /// Like [`dispatch`](Self::dispatch), for a protocol whose callers can cancel.
     pub(super) fn begin(
+        &self,
+        request: Request<'_>,
+    ) -> Result<(CallContext, impl Future<Output = Answer> + Send + use<>), Refusal> {
+        self.metrics().count(Metric::Calls);
+        self.accept(request).inspect_err(|_| self.metrics().count(Metric::Refused))
+    }
+
+    pub(super) fn metrics(&self) -> &Arc<Metrics> {
+        &self.executor.metrics
+    }
+
+    fn accept(
         &self,
         request: Request<'_>,
     ) -> Result<(CallContext, impl Future<Output = Answer> + Send + use<>), Refusal> {

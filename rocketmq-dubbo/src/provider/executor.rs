@@ -3,21 +3,23 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 
 use super::context::CURRENT;
 use super::service::Job;
-use super::{CallContext, Outcome, STACK_BYTES, Work};
+use super::{CallContext, Metric, Metrics, Outcome, STACK_BYTES, Work};
 use crate::JavaException;
 use crate::config::{ExecutorConfig, ThreadPool};
 use crate::workers::{Bounds, Workers};
 
 pub(super) struct Executor {
     pub capacity: usize,
-    admitted: AtomicUsize,
+    /// Its `InFlight` is also what admission goes by.
+    pub metrics: Arc<Metrics>,
     running: Semaphore,
     pub workers: Workers,
 }
@@ -41,16 +43,16 @@ impl Executor {
         let capacity = config.max_threads + config.queue_capacity;
         Self {
             capacity,
-            admitted: AtomicUsize::new(0),
+            metrics: Arc::default(),
             running: Semaphore::new(config.max_threads),
             workers,
         }
     }
 
     pub fn admit(self: &Arc<Self>) -> Option<Admission> {
-        let admitted = self
-            .admitted
-            .fetch_update(Relaxed, Relaxed, |count| (count < self.capacity).then_some(count + 1));
+        let one_more = |count| (count < self.capacity as u64).then_some(count + 1);
+        let admitted = self.metrics.cell(Metric::InFlight).fetch_update(Relaxed, Relaxed, one_more);
+        let admitted = admitted.inspect_err(|_| self.metrics.count(Metric::Rejected));
         admitted.ok().map(|_| Admission(self.clone()))
     }
 
@@ -81,14 +83,18 @@ impl Executor {
 impl Admission {
     /// Waits for its turn, then runs `work`.
     pub async fn run(self, work: Work, context: CallContext) -> Outcome {
+        let (began, metrics) = (Instant::now(), &self.0.metrics);
         let _turn = self.0.running.acquire().await;
-        self.0.perform(work, context).await
+        let outcome = self.0.perform(work, context).await;
+        metrics.count(Metric::Completed);
+        metrics.cell(Metric::CallMicros).fetch_add(began.elapsed().as_micros() as u64, Relaxed);
+        outcome.inspect_err(|_| metrics.count(Metric::Exceptions))
     }
 }
 
 impl Drop for Admission {
     fn drop(&mut self) {
-        self.0.admitted.fetch_sub(1, Relaxed);
+        self.0.metrics.cell(Metric::InFlight).fetch_sub(1, Relaxed);
     }
 }
 

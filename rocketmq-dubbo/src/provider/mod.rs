@@ -9,6 +9,7 @@ mod executor;
 mod framed;
 mod interceptor;
 mod listener;
+mod metrics;
 mod module;
 mod refusal;
 mod service;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 pub use context::CallContext;
 pub use dispatcher::{Answer, Dispatcher, Request};
 pub use interceptor::{Inbound, Interceptor};
+pub use metrics::{Metric, Metrics};
 pub use module::Module;
 pub use refusal::Refusal;
 pub use service::{Arguments, Outcome, Returns, Service, Work};
@@ -127,6 +129,11 @@ impl Provider {
     /// Each address that it listens on, with the protocol that is spoken there.
     pub fn listeners(&self) -> &[(Protocol, SocketAddr)] {
         &self.server.listeners
+    }
+
+    /// What the provider has done so far.
+    pub fn metrics(&self) -> &Arc<Metrics> {
+        self.server.dispatcher.metrics()
     }
 
     /// Its services, for a host that brings them calls by some other way.

@@ -6,6 +6,7 @@ mod hessian;
 mod interceptors;
 mod json;
 mod lifecycle;
+mod metrics;
 mod resilience;
 mod support;
 mod triple;
