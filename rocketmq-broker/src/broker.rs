@@ -1,11 +1,12 @@
 //! The broker itself: opening, background work and closing. Its requests are in `messaging/`.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use rocketmq_common::{Clock, Timestamp, TopicConfig, UniqueIds};
+use rocketmq_runtime::observe::Tracer;
 use rocketmq_store::{Disk, Progress, Reader, Store};
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -42,6 +43,7 @@ pub(crate) struct Shared {
     /// Rung when a timer or a check-back is due sooner than its task means to wake.
     pub timer_alarm: Notify,
     pub check_alarm: Notify,
+    pub tracer: OnceLock<Tracer>,
 }
 
 impl std::fmt::Debug for Broker {
@@ -93,6 +95,7 @@ impl Broker {
             retention_turn: Mutex::default(),
             timer_alarm: Notify::new(),
             check_alarm: Notify::new(),
+            tracer: OnceLock::new(),
         }))
     }
 

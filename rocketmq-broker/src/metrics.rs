@@ -9,7 +9,7 @@ use rocketmq_runtime::observe::{Instrument, Report};
 use tokio::time::{Instant, timeout_at};
 
 use crate::clients::Client;
-use crate::ledger::tally::{SIZE_BOUNDS, VERDICT_BOUNDS};
+use crate::ledger::tally::{DELAY_BOUNDS, SIZE_BOUNDS, VERDICT_BOUNDS};
 use crate::messaging::{Backlog, GroupFigures, TopicFigures};
 use crate::replication::{NodeStatus, Role};
 use crate::{Broker, Traffic};
@@ -30,6 +30,8 @@ instruments! {
     MESSAGES_OUT: Counter = "messages_out_total";
     /// The bytes of their records.
     THROUGHPUT_OUT: Counter = "throughput_out_total";
+    /// Popped messages that were delivered again because their invisible time ran out.
+    REVIVED: Counter = "pop_revive_retry_messages_total";
     /// Messages that have become dead letters.
     DEAD_LETTERS: Counter = "send_to_dlq_messages_total";
 
@@ -57,6 +59,8 @@ instruments! {
     TIMERS_SET: Counter = "timer_enqueue_total";
     /// Timer messages and retries that were published.
     TIMERS_FIRED: Counter = "timer_dequeue_total";
+    /// For how long timer messages and retries were to be held back.
+    DELAYS: Histogram(DELAY_BOUNDS) = "delay_message_latency" in "seconds";
     /// Timer messages, retries and recalls that are pending.
     TIMERS: Gauge = "timing_messages";
     /// How long the earliest pending timer is overdue.
@@ -99,16 +103,10 @@ struct Lagging {
 impl Broker {
     /// Adds the metrics of the topics, groups, clients and log to `report`.
     pub(crate) async fn report(&self, mut report: Report) -> Report {
-        let broker = self.clone();
-        let counted = tokio::task::spawn_blocking(move || {
-            let mut lagging = Vec::new();
-            broker.report_whole(&mut report);
-            broker.report_clients(&mut report);
-            broker.figures().for_each(|topic| report_topic(&mut report, topic, &mut lagging));
-            (report, lagging)
-        });
-        // It fails only when the runtime is ending, and will not poll this again.
-        let Ok((mut report, lagging)) = counted.await else { return std::future::pending().await };
+        let mut lagging = Vec::new();
+        self.report_whole(&mut report);
+        self.report_clients(&mut report);
+        self.figures().for_each(|topic| report_topic(&mut report, topic, &mut lagging));
 
         let deadline = Instant::now() + AGE_BUDGET;
         for Lagging { topic, group, backlog } in lagging {
@@ -191,6 +189,7 @@ fn report_topic(report: &mut Report, figures: TopicFigures, lagging: &mut Vec<La
     report.add_histogram(VERDICT_LATENCY, &[topic], &tally.verdict_waits);
     let timers = [(TIMERS_SET, tally.timers.set), (TIMERS_FIRED, tally.timers.fired)];
     add_unless_all_zero(report, &[STORAGE[0], STORAGE[1], topic], &timers);
+    report.add_histogram(DELAYS, &[STORAGE[0], STORAGE[1], topic], &tally.delays);
     lagging
         .extend(groups.into_iter().filter_map(|group| report_group(report, &config.name, group)));
 }
@@ -205,6 +204,8 @@ fn report_group(report: &mut Report, topic: &str, figures: GroupFigures) -> Opti
         let out = [(MESSAGES_OUT, traffic.messages), (THROUGHPUT_OUT, traffic.bytes)];
         add_unless_all_zero(report, &group_labels(topic, &config.name, again), &out);
     }
+    let revived = [("topic", topic), ("consumer_group", &*config.name), ("put_status", "PUT_OK")];
+    add_unless_all_zero(report, &revived, &[(REVIVED, redelivered.messages)]);
     // Also at zero: a counter that starts at 1 shows no increase for the first dead letter.
     let labels = group_labels(topic, &config.name, is_retry(topic));
     report.add(DEAD_LETTERS, &labels[..3], dead_letters);

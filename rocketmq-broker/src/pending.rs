@@ -26,6 +26,10 @@ impl<T> Pending<T> {
         Ok(self.value)
     }
 
+    pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Pending<U> {
+        Pending { value: change(self.value), mark: self.mark, progress: self.progress }
+    }
+
     /// The result, and the position that the log's progress must reach before it is true.
     pub fn into_parts(self) -> (T, u64) {
         (self.value, self.mark)

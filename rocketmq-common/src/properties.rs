@@ -50,6 +50,12 @@ impl<'a> Properties<'a> {
             .map(|pair| pair.1)
     }
 
+    /// The values of the properties that may hold a trace context.
+    pub fn trace_contexts(self) -> impl Iterator<Item = &'a str> {
+        let is_context = |name| matches!(name, property::TRACEPARENT | property::TRACE_CONTEXT);
+        self.iter().filter(move |&(name, _)| is_context(name)).map(|(_, value)| value)
+    }
+
     /// A copy that leaves out `names`.
     pub fn without(self, names: &[&str]) -> PropertiesBuf {
         let mut kept = PropertiesBuf(String::with_capacity(self.0.len() + 64));

@@ -66,3 +66,5 @@ pub const PUSH_REPLY_TIME: &str = "PUSH_REPLY_TIME";
 pub const BORN_HOST: &str = "__BORNHOST";
 /// The producer's trace context.
 pub const TRACE_CONTEXT: &str = "TRACE_CONTEXT";
+/// The W3C trace context, where OpenTelemetry's instrumentations of clients put it.
+pub const TRACEPARENT: &str = "traceparent";

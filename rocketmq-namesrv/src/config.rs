@@ -61,7 +61,7 @@ config_sections! {
     } with {
         /// Authentication, authorization and TLS.
         security: SecurityConfig,
-        /// Metrics.
+        /// Metrics, traces and the export of logs.
         observability: ObservabilityConfig,
     }
 }
@@ -74,7 +74,6 @@ impl NamesrvConfig {
     pub const SCHEMA: Schema<Self> = Schema {
         keys: &security_keys!(NamesrvConfig: ALL_KEYS, "namesrv.", "namesrv.tlsConfig."),
         foreign: &[
-            ObservabilityConfig::REFUSED_KEYS,
             Foreign {
                 treatment: Treatment::Refused,
                 reason: "the controller is set up by the `controllerDLeger` keys, and tells brokers itself",

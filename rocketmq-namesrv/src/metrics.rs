@@ -1,5 +1,6 @@
-//! The name server's metrics. Apache's has none, so the names are our own.
+//! The name server's metrics and spans. Apache's has none, so the names are our own.
 
+use rocketmq_remoting::{ResponseCode, Served};
 use rocketmq_runtime::observe::Report;
 
 use crate::requests::State;
@@ -17,6 +18,19 @@ rocketmq_runtime::instruments! {
 }
 
 impl State {
+    pub fn record(&self, served: &Served) {
+        let labels = served.labels();
+        self.requests.record(labels, served.took, served.count);
+        let Some(tracer) = self.tracer.get() else { return };
+        // Clients keep asking for topics that do not exist yet.
+        let is_fault =
+            ![ResponseCode::SUCCESS, ResponseCode::TOPIC_NOT_EXIST].contains(&served.response);
+        let sample = |_| tracer.request("nameserver", None, labels, served.took);
+        for span in (0..served.count).filter_map(sample) {
+            tracer.finish(span, is_fault.then(|| served.response.label()));
+        }
+    }
+
     pub fn report(&self, mut report: Report, node_id: &str) -> Report {
         // It may serve several clusters, so it belongs to none.
         report.describe("", "nameserver", node_id);

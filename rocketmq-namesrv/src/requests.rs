@@ -1,18 +1,21 @@
 //! The name server's side of the remoting protocol.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::RwLock;
-use rocketmq_remoting::body::{BrokerData, BrokerMemberGroup, DataVersion, KvTable, Route};
+use rocketmq_remoting::body::{
+    BrokerData, BrokerMemberGroup, DataVersion, KvTable, Route, TopicList,
+};
 use rocketmq_remoting::header::*;
 use rocketmq_remoting::{
     Answered, Connection, Endpoints, Frame, Handler, Refusal, Reply, RequestCode, Responder,
     ResponseCode, Served,
 };
+use rocketmq_runtime::SideThreads;
 use rocketmq_runtime::config::UpdateError;
-use rocketmq_runtime::observe::RequestTimes;
+use rocketmq_runtime::observe::{RequestTimes, Tracer};
 
 use crate::NamesrvConfig;
 use crate::kv::KvStore;
@@ -26,6 +29,8 @@ const ZONE_MODE: &str = "__ZONE_MODE";
 /// Bits of a topic's system flag.
 const UNIT: i32 = 1;
 const UNIT_SUBSCRIPTION: i32 = 2;
+/// A shorter registration is decoded within a millisecond.
+const LONG_REGISTRATION_BYTES: usize = 32 << 10;
 
 type Answer = Result<Reply, Refusal>;
 
@@ -36,6 +41,9 @@ pub(crate) struct State {
     pub kv: KvStore,
     pub started: Instant,
     pub requests: RequestTimes,
+    pub tracer: OnceLock<Tracer>,
+    /// For the work that grows with the number of topics.
+    pub side: SideThreads,
 }
 
 /// One connection, from a client, a tool or a broker.
@@ -56,13 +64,27 @@ impl Handler for Session {
                     Err(refusal) => responder.send(refusal),
                 }
             }
+            Some(RequestCode::RegisterBroker) => responder.later(self.register(request.clone())),
+            Some(
+                code @ (RequestCode::GetAllTopics
+                | RequestCode::GetTopicsByCluster
+                | RequestCode::GetUnitTopics
+                | RequestCode::GetUnitSubTopics
+                | RequestCode::GetUnitSubNonUnitTopics),
+            ) => {
+                let (side, state, request) =
+                    (self.state.side.clone(), self.state.clone(), request.clone());
+                responder.later(async move {
+                    side.run(async move { state.topics(code, &request) }).await
+                })
+            }
             Some(code) => responder.send(self.answer(code, request)),
             None => responder.send(Reply::not_supported(request)),
         }
     }
 
     fn served(&mut self, served: &Served) {
-        self.state.requests.record(served.labels(), served.took, served.count);
+        self.state.record(served);
     }
 }
 
@@ -87,7 +109,7 @@ impl Session {
         }
     }
 
-    fn answer(&mut self, code: RequestCode, request: &Frame) -> Answer {
+    fn answer(&self, code: RequestCode, request: &Frame) -> Answer {
         use RequestCode as Code;
         let routes = &self.state.routes;
         match code {
@@ -95,7 +117,6 @@ impl Session {
             Code::GetClusterInfo => Ok(Reply::ok().json(&routes.read().clusters(self.reached))),
             Code::GetBrokerMemberGroup => self.members(request.header()?),
 
-            Code::RegisterBroker => self.register(request),
             Code::RegisterTopic => {
                 let (GetRoute { topic }, Route { queues, .. }) =
                     (request.header()?, request.json()?);
@@ -134,16 +155,6 @@ impl Session {
 
             Code::GetSystemTopicsFromNamesrv => {
                 Ok(Reply::ok().json(&routes.read().system_topics(self.reached)))
-            }
-            Code::GetAllTopics => self.topics(code, |_, _| true),
-            Code::GetTopicsByCluster => {
-                let GetTopicsByCluster { cluster: wanted } = request.header()?;
-                self.topics(code, |cluster, _| cluster == wanted)
-            }
-            Code::GetUnitTopics => self.topics(code, |_, flag| flag & UNIT != 0),
-            Code::GetUnitSubTopics => self.topics(code, |_, flag| flag & UNIT_SUBSCRIPTION != 0),
-            Code::GetUnitSubNonUnitTopics => {
-                self.topics(code, |_, flag| flag & (UNIT | UNIT_SUBSCRIPTION) == UNIT_SUBSCRIPTION)
             }
 
             Code::GetKv => {
@@ -204,51 +215,32 @@ impl Session {
         Ok(Reply::ok().json(&BrokerMemberGroup { group }))
     }
 
-    fn register(&mut self, request: &Frame) -> Answer {
-        let mut broker: RegisterBroker<'_> = request.header()?;
-        required("clusterName", broker.cluster)?;
-        required("brokerName", broker.broker_name)?;
-        // Go's client cuts the addresses out of a route at commas, without regard to quotes.
-        if required("brokerAddr", broker.address)?.contains([',', '"', '\\', '{', '}']) {
-            return Err(Refusal::new(
-                ResponseCode::INVALID_PARAMETER,
-                "`brokerAddr` must be HOST:PORT",
-            ));
-        }
-        let topics = Topics::decode(&broker, &request.body)?;
-        let config = self.state.config.read();
-        broker.all_topics |= config.registrations_are_complete;
-        broker.every_interface &= self.is_same_host;
-
-        let mut routes = self.state.routes.write();
-        let zone = request.fields.get(ZONE_NAME);
-        let registration = Registration { broker, zone, topics, connection: self.connection };
-        routes.register(Instant::now(), registration).map_err(failure)?;
+    /// The routes change in the connection's own task, so never after it has ended.
+    fn register(&mut self, request: Frame) -> impl Future<Output = Answer> + use<> {
         self.has_registered = true;
-
-        let (master_address, ha_address) =
-            routes.master(broker.broker_name).filter(|_| broker.broker_id != 0).unzip();
-        let reply = Reply::ok().header(&RegisterBrokerReply { master_address, ha_address });
-        let orders = self.state.kv.list(ORDERS).filter(|_| config.order_to_brokers);
-        Ok(orders.map(|table| KvTable { table }).iter().fold(reply, Reply::json))
+        let (state, connection, is_same_host) =
+            (self.state.clone(), self.connection, self.is_same_host);
+        async move {
+            let mut broker: RegisterBroker<'_> = request.header()?;
+            required("clusterName", broker.cluster)?;
+            required("brokerName", broker.broker_name)?;
+            // Go's client cuts the addresses out of a route at commas, without regard to quotes.
+            if required("brokerAddr", broker.address)?.contains([',', '"', '\\', '{', '}']) {
+                let rule = "`brokerAddr` must be HOST:PORT";
+                return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, rule));
+            }
+            broker.every_interface &= is_same_host;
+            let (is_long, copy) = (request.body.len() > LONG_REGISTRATION_BYTES, request.clone());
+            let decode = async move { Topics::decode(&copy.header()?, &copy.body) };
+            let topics = state.side.run_if(is_long, decode).await?;
+            let zone = request.fields.get(ZONE_NAME);
+            state.register(Registration { broker, zone, topics, connection })
+        }
     }
 
     fn hear(&self, request: &Frame) -> Result<Option<DataVersion>, Refusal> {
         let UnregisterBroker { broker_name, address, .. } = request.header()?;
         Ok(self.state.routes.write().hear(Instant::now(), broker_name, address))
-    }
-
-    fn topics(&self, code: RequestCode, is_wanted: impl Fn(&str, i32) -> bool) -> Answer {
-        let config = self.state.config.read();
-        match code {
-            RequestCode::GetAllTopics if !config.list_all_topics => {
-                Err(failure("`enableAllTopicList` is off"))
-            }
-            _ if code != RequestCode::GetAllTopics && !config.list_topics => {
-                Err(failure("`enableTopicList` is off"))
-            }
-            _ => Ok(Reply::ok().json(&self.state.routes.read().topics(is_wanted))),
-        }
     }
 
     fn change_kv(
@@ -282,6 +274,44 @@ impl Session {
         })?;
         tracing::info!("settings changed remotely: {}", String::from_utf8_lossy(properties).trim());
         Ok(Reply::ok())
+    }
+}
+
+impl State {
+    fn register(&self, mut registration: Registration<'_>) -> Answer {
+        let config = self.config.read();
+        registration.broker.all_topics |= config.registrations_are_complete;
+        let (broker, mut routes) = (registration.broker, self.routes.write());
+        routes.register(Instant::now(), registration).map_err(failure)?;
+
+        let (master_address, ha_address) =
+            routes.master(broker.broker_name).filter(|_| broker.broker_id != 0).unzip();
+        let reply = Reply::ok().header(&RegisterBrokerReply { master_address, ha_address });
+        let orders = self.kv.list(ORDERS).filter(|_| config.order_to_brokers);
+        Ok(orders.map(|table| KvTable { table }).iter().fold(reply, Reply::json))
+    }
+
+    fn topics(&self, code: RequestCode, request: &Frame) -> Answer {
+        let (key, is_on) = match code {
+            RequestCode::GetAllTopics => ("enableAllTopicList", self.config.read().list_all_topics),
+            _ => ("enableTopicList", self.config.read().list_topics),
+        };
+        if !is_on {
+            return Err(failure(format!("`{key}` is off")));
+        }
+        let by_cluster = (code == RequestCode::GetTopicsByCluster).then(|| request.header());
+        let wanted = by_cluster.transpose()?.map(|GetTopicsByCluster { cluster }| cluster);
+        let names = self.routes.read().topics(|cluster, flag| match code {
+            RequestCode::GetUnitTopics => flag & UNIT != 0,
+            RequestCode::GetUnitSubTopics => flag & UNIT_SUBSCRIPTION != 0,
+            RequestCode::GetUnitSubNonUnitTopics => {
+                flag & (UNIT | UNIT_SUBSCRIPTION) == UNIT_SUBSCRIPTION
+            }
+            _ => wanted.is_none_or(|wanted| wanted == cluster),
+        });
+        // Sorted only now that the routes are unlocked.
+        let topics = names.into_iter().collect();
+        Ok(Reply::ok().json(&TopicList { topics, broker_address: None }))
     }
 }
 

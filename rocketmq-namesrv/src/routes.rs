@@ -3,7 +3,7 @@
 //! No socket or clock lives here. A broker's topics belong to its replica set and vanish with the
 //! last member, so a route never names a broker that has no address.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
@@ -280,15 +280,16 @@ impl Routes {
         info
     }
 
-    /// The topics for whose cluster and system flag `is_wanted` holds.
-    pub fn topics(&self, is_wanted: impl Fn(&str, i32) -> bool) -> TopicList {
-        let mut topics = BTreeSet::new();
+    /// The topics for whose cluster and system flag `is_wanted` holds, in no order and once for
+    /// each replica set.
+    pub fn topics(&self, is_wanted: impl Fn(&str, i32) -> bool) -> Vec<String> {
+        let mut topics = Vec::new();
         for set in self.sets.values() {
             let wanted =
                 set.topics.iter().filter(|(_, queues)| is_wanted(&set.cluster, queues.sys_flag));
             topics.extend(wanted.map(|(topic, _)| topic.clone()));
         }
-        TopicList { topics, broker_address: None }
+        topics
     }
 
     /// The topics that are named after clusters and brokers, and a broker to ask for the rest.

@@ -9,12 +9,15 @@ use rocketmq_common::Clock;
 use rocketmq_remoting::{Connector, Options, Server};
 use rocketmq_runtime::observe::Observer;
 use rocketmq_runtime::{
-    ChildServiceContext, ListenError, Service, ShutdownReport, TaskGuard, listen,
+    ChildServiceContext, ListenError, Service, ShutdownReport, SideThreads, TaskGuard, listen,
 };
 
 use crate::kv::KvStore;
 use crate::requests::{Session, State};
 use crate::{KvError, NamesrvConfig};
+
+/// How many long listings and registrations run at a time.
+const SIDE_THREADS: usize = 2;
 
 /// Why a name server did not start.
 #[derive(Debug, thiserror::Error)]
@@ -28,9 +31,9 @@ pub enum StartError {
     /// Its controller's settings do not fit together.
     #[error("cannot start the controller: {0}")]
     Controller(String),
-    /// Its metrics cannot be exported.
+    /// An exporter cannot start.
     #[error(transparent)]
-    Metrics(rocketmq_runtime::BoxError),
+    Exporter(rocketmq_runtime::BoxError),
     /// Its users or certificates are unreadable.
     #[error(transparent)]
     Security(#[from] SecurityError),
@@ -64,9 +67,11 @@ impl NameServer {
         context: ChildServiceContext,
     ) -> Result<Self, StartError> {
         let _runtime = context.runtime().enter();
-        let observer = Observer::start(&config.observability).map_err(StartError::Metrics)?;
         let kv = KvStore::open(config.kv_path.clone())?;
         let (listener, address) = listen("name server", SocketAddr::new(config.bind, config.port))?;
+        let observer =
+            Observer::start(&config.observability, "rocketmq-namesrv", &address.to_string())
+                .map_err(StartError::Exporter)?;
         let options = Options { idle_timeout: config.idle_seconds.seconds(), ..Options::default() };
         #[cfg(feature = "controller")]
         let controller = config
@@ -85,6 +90,8 @@ impl NameServer {
             kv,
             started: Instant::now(),
             requests: Default::default(),
+            tracer: Default::default(),
+            side: SideThreads::new(SIDE_THREADS),
         });
 
         let serve = |guard: Option<Guard>| {
@@ -120,8 +127,11 @@ impl NameServer {
         Ok(running)
     }
 
-    /// Adds its metrics to those of another server of this process.
+    /// Adds its metrics and spans to those of another server of this process.
     pub fn report_to(&self, observer: &Observer) {
+        if let Some(tracer) = observer.tracer() {
+            self.state.tracer.get_or_init(|| tracer.clone());
+        }
         let (state, node_id) = (self.state.clone(), self.address.to_string());
         observer.add_source(move |report| std::future::ready(state.report(report, &node_id)));
     }
@@ -138,17 +148,19 @@ impl NameServer {
 
     /// Answers the requests in progress and closes every connection.
     pub async fn shutdown(self) {
-        self.server.shutdown().await;
-        self.in_process.shutdown().await;
-        self.observer.stop().await;
-        self.tasks.stop().await;
+        self.stop(&mut ShutdownReport::default()).await;
     }
 }
 
 impl Service for NameServer {
     async fn stop(self, report: &mut ShutdownReport) {
-        let name = self.tasks.name().to_owned();
-        report.finish(&name, self.shutdown()).await;
+        let stop = async {
+            self.server.shutdown().await;
+            self.in_process.shutdown().await;
+            self.tasks.stop().await;
+        };
+        report.finish(self.tasks.name(), stop).await;
+        self.observer.stop(report).await;
     }
 
     #[cfg(feature = "controller")]

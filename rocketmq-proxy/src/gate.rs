@@ -1,4 +1,5 @@
-//! What every request passes, whichever port it came to: a permit, authorization, hooks, metrics.
+//! What every request passes, whichever port it came to: a permit, authorization, hooks, metrics
+//! and a span.
 
 use std::future::pending;
 use std::net::SocketAddr;
@@ -7,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rocketmq_remoting::Frame;
+use rocketmq_runtime::observe::{SpanContext, TRACEPARENT, Tracer};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::metadata::MetadataMap;
 
 use crate::config::RuntimeConfig;
+use crate::metrics::labels;
 use crate::proto::Code;
 use crate::{ProxyError, ProxyMetrics, ProxyResult};
 
@@ -121,6 +124,7 @@ pub(crate) struct Gate {
     auth: Option<Arc<dyn ProxyAuthRuntime>>,
     hooks: Vec<Arc<dyn ProxyHook>>,
     metrics: ProxyMetrics,
+    tracer: Option<Tracer>,
 }
 
 /// A request in progress. Dropping it reports the outcome.
@@ -129,6 +133,8 @@ pub(crate) struct Passage<'a> {
     call: &'a Call<'a>,
     began: Instant,
     permit: Option<SemaphorePermit<'a>>,
+    /// The client's span.
+    parent: Option<SpanContext>,
     pub outcome: Outcome,
 }
 
@@ -138,6 +144,7 @@ impl Gate {
         auth: Option<Arc<dyn ProxyAuthRuntime>>,
         hooks: Vec<Arc<dyn ProxyHook>>,
         metrics: ProxyMetrics,
+        tracer: Option<Tracer>,
     ) -> Self {
         let permits = |count: usize| Semaphore::new(count.min(Semaphore::MAX_PERMITS));
         Self {
@@ -148,13 +155,28 @@ impl Gate {
             auth,
             hooks,
             metrics,
+            tracer,
         }
     }
 
-    pub fn begin<'a>(&'a self, call: &'a Call<'a>) -> Passage<'a> {
+    /// `in_message` finds the trace context of the first message that `call` brings.
+    pub fn begin<'a, 'm>(
+        &'a self,
+        call: &'a Call<'a>,
+        in_message: impl FnOnce() -> Option<&'m str>,
+    ) -> Passage<'a> {
         self.metrics.begin(call.protocol(), call.operation);
+        let parent = self.tracer.as_ref().and_then(|tracer| {
+            let in_envelope = match call.envelope {
+                Envelope::Grpc(metadata) => {
+                    metadata.get(TRACEPARENT).and_then(|it| it.to_str().ok())
+                }
+                Envelope::Remoting(frame) => frame.fields.get(TRACEPARENT),
+            };
+            tracer.parent([in_envelope, in_message()].into_iter().flatten())
+        });
         let outcome = Outcome::Abandoned;
-        Passage { gate: self, call, began: Instant::now(), permit: None, outcome }
+        Passage { gate: self, call, began: Instant::now(), permit: None, parent, outcome }
     }
 
     /// Asks the auth runtime alone.
@@ -208,12 +230,30 @@ impl Passage<'_> {
         self.permit = (area != Area::LongPoll).then_some(permit);
         Ok(())
     }
+
+    fn trace(&self, tracer: &Tracer, took: Duration) {
+        let labels @ [_, _, response, ..] = labels(self.call, self.outcome);
+        let Some(mut span) = tracer.request("proxy", self.parent, labels, took) else { return };
+        if let Some(&topic) = self.call.topics.first() {
+            span.set("messaging.destination.name", topic);
+        }
+        if let Some(group) = self.call.group {
+            span.set("messaging.consumer.group.name", group);
+        }
+        let error = match self.outcome {
+            Outcome::Succeeded => None,
+            Outcome::Failed(_) => Some(response),
+            Outcome::Abandoned => Some("the client did not wait for the answer"),
+        };
+        tracer.finish(span, error);
+    }
 }
 
 impl Drop for Passage<'_> {
     fn drop(&mut self) {
         let took = self.began.elapsed();
         self.gate.metrics.end(self.call, self.outcome, took);
+        self.gate.tracer.iter().for_each(|tracer| self.trace(tracer, took));
         self.gate.hooks.iter().for_each(|hook| hook.after(self.call, self.outcome, took));
     }
 }

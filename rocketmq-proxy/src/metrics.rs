@@ -100,7 +100,7 @@ impl ProxyMetrics {
 }
 
 /// A request of a kind that may wait counts as a long poll, whether or not it did.
-fn labels(call: &Call<'_>, outcome: Outcome) -> RequestLabels {
+pub(crate) fn labels(call: &Call<'_>, outcome: Outcome) -> RequestLabels {
     let code = if let Outcome::Failed(code) = outcome { Some(code) } else { None };
     let (protocol, request, response) = match call.envelope {
         Envelope::Grpc(_) => {

@@ -71,7 +71,7 @@ impl ProxyRuntimeBuilder {
         Self(ProxyRuntime { security: Some(security), ..self.0 })
     }
 
-    /// Adds its metrics to those of another server, in place of `[observability]`.
+    /// Adds its metrics and spans to those of another server, in place of `[observability]`.
     pub fn with_observer(self, observer: Observer) -> Self {
         Self(ProxyRuntime { observer: Some(observer), ..self.0 })
     }
@@ -173,14 +173,15 @@ impl ProxyRuntime {
         self.warn([grpc_addr].into_iter().chain(remoting_addr));
 
         let shared = self.observer.take().or_else(|| Some(broker.as_ref()?.observer().clone()));
-        let own = shared.is_none().then(|| Observer::start(&self.config.observability));
+        let (config, name) = (&self.config.observability, &self.config.cluster.instance_name);
+        let own = shared.is_none().then(|| Observer::start(config, "rocketmq-proxy", name));
         let observer = own.transpose().map_err(ProxyError::config)?;
-        for observer in shared.iter().chain(&observer) {
-            self.metrics.report_to(observer, &self.config, self.sessions.clone());
-        }
+        let in_use = shared.as_ref().or(observer.as_ref());
+        in_use.inspect(|it| self.metrics.report_to(it, &self.config, self.sessions.clone()));
+        let tracer = in_use.and_then(Observer::tracer).cloned();
 
         let Self { config, sessions, auth, hooks, metrics, remoting_backend, clock, .. } = self;
-        let gate = Gate::new(&config.runtime, auth, hooks, metrics.clone());
+        let gate = Gate::new(&config.runtime, auth, hooks, metrics.clone(), tracer);
         let processor =
             MessagingProcessor::new(config, services, sessions.clone(), clock, tasks.stopping());
         let core = Arc::new(Core { gate, processor });
@@ -306,7 +307,7 @@ impl Service for Proxy {
         }
         report.stop_tasks(&self.tasks).await;
         if let Some(observer) = &self.observer {
-            observer.stop().await;
+            observer.stop(report).await;
         }
         if let Some(broker) = self.broker {
             broker.stop(report).await;

@@ -6,7 +6,8 @@
 //! | Tasks that end with their owner | [`ServiceContext`], [`ChildServiceContext`] |
 //! | Start, readiness and one shutdown deadline | [`ServiceLifecycle`], [`Service`], [`ShutdownReport`] |
 //! | Logging | [`TelemetryRuntimeGuard`] |
-//! | Metrics | [`observe`] |
+//! | Metrics, traces and the export of logs | [`observe`] |
+//! | Long work that must delay no request | [`SideThreads`] |
 //! | A binary's `main`: runtime, signals, probes, exit code | [`process`] |
 //!
 //! Only [`process`] and [`TelemetryRuntimeGuard::install`] touch what a whole process shares.
@@ -38,6 +39,7 @@ mod probes;
 pub mod process;
 mod report;
 pub mod security;
+mod side;
 mod telemetry;
 
 pub use context::{ChildServiceContext, ServiceContext, TaskGuard};
@@ -47,6 +49,7 @@ pub use lifecycle::{
 };
 pub use listen::{ListenError, listen};
 pub use report::{ComponentReport, Outcome, ShutdownReport};
+pub use side::SideThreads;
 pub use telemetry::{LogFilter, TelemetryError, TelemetryRuntimeGuard};
 
 /// An error that its receiver can only report.

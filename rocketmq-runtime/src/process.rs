@@ -86,7 +86,7 @@ pub fn print_line(line: impl Display) {
 }
 
 /// An error and those of its causes that it does not already quote, on one line.
-fn describe(error: &dyn Error) -> String {
+pub(crate) fn describe(error: &dyn Error) -> String {
     let causes =
         std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string);
     let text = causes.fold(error.to_string(), |text, cause| {

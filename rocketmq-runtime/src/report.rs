@@ -41,6 +41,10 @@ impl ShutdownReport {
         Self { deadline, components: Vec::new() }
     }
 
+    pub(crate) fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
     /// Waits for `stop` until the deadline, and records the result under `name`.
     pub async fn stop<E: fmt::Display>(
         &mut self,

@@ -5,8 +5,12 @@ use std::{
     io::{self, stderr},
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
+    time::Duration,
 };
 
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{field::Field, level_filters::LevelFilter};
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::{
@@ -49,6 +53,13 @@ impl FromStr for LogFilter {
     }
 }
 
+impl LogFilter {
+    /// The level of the targets that it does not name.
+    pub fn level(&self) -> LevelFilter {
+        self.0.default_level().unwrap_or(LevelFilter::WARN)
+    }
+}
+
 impl Default for LogFilter {
     fn default() -> Self {
         Self(Targets::new().with_default(LevelFilter::INFO))
@@ -80,13 +91,28 @@ pub enum TelemetryError {
 /// A service's hold on the logging of its process.
 #[derive(Clone, Debug)]
 pub struct TelemetryRuntimeGuard {
-    filter: Option<reload::Handle<Targets, Registry>>,
+    filters: Option<Arc<Mutex<Filters>>>,
+}
+
+#[derive(Debug)]
+struct Filters {
+    handle: reload::Handle<Targets, Registry>,
+    lasting: LogFilter,
+    /// While another filter stands in for that one, the task that will end it.
+    stand_in: Option<AbortOnDropHandle<()>>,
+}
+
+impl Filters {
+    fn restore(&mut self) -> bool {
+        self.stand_in = None;
+        self.handle.reload(self.lasting.0.clone()).is_ok()
+    }
 }
 
 impl TelemetryRuntimeGuard {
     /// For a service inside a host: events go to whatever `tracing` subscriber the host has.
     pub fn inherited() -> Self {
-        Self { filter: None }
+        Self { filters: None }
     }
 
     /// For a binary: installs the logger of the process. With `files`, a directory and a name,
@@ -96,7 +122,7 @@ impl TelemetryRuntimeGuard {
         files: Option<(&Path, &str)>,
     ) -> Result<Self, TelemetryError> {
         let files = files.map(|(directory, name)| daily_files(directory, name)).transpose()?;
-        let (filter, handle) = reload::Layer::new(filter.0);
+        let (filter, guard) = Self::reloadable(filter);
         let fields = || format::debug_fn(write_field).delimited(" ");
         let subscriber = Registry::default()
             .with(filter)
@@ -104,14 +130,42 @@ impl TelemetryRuntimeGuard {
             .with(files.map(|files| {
                 layer().fmt_fields(fields()).log_internal_errors(false).with_writer(files)
             }));
+        #[cfg(feature = "otel-logs")]
+        let subscriber = subscriber.with(crate::observe::LogTap::default());
         tracing::subscriber::set_global_default(subscriber)
             .map_err(|_| TelemetryError::AlreadyInstalled)?;
-        Ok(Self { filter: Some(handle) })
+        Ok(guard)
     }
 
-    /// Replaces the filter. Returns false, and changes nothing, if logging is the host's.
+    fn reloadable(lasting: LogFilter) -> (reload::Layer<Targets, Registry>, Self) {
+        let (layer, handle) = reload::Layer::new(lasting.0.clone());
+        let filters = Mutex::new(Filters { handle, lasting, stand_in: None });
+        (layer, Self { filters: Some(filters.into()) })
+    }
+
+    /// Replaces the lasting filter. Like the next two it returns false, and changes nothing, if
+    /// logging is the host's.
     pub fn set_filter(&self, filter: LogFilter) -> bool {
-        self.filter.as_ref().is_some_and(|handle| handle.reload(filter.0).is_ok())
+        let Some(mut filters) = self.filters.as_ref().map(|it| it.lock()) else { return false };
+        filters.lasting = filter;
+        filters.stand_in.is_some() || filters.restore()
+    }
+
+    /// Puts `filter` in the place of the lasting one for `term`, which the current runtime times.
+    pub fn set_filter_for(&self, filter: LogFilter, term: Duration) -> bool {
+        let Some(mut filters) = self.filters.as_ref().map(|it| it.lock()) else { return false };
+        let (this, end) = (self.clone(), tokio::time::sleep(term));
+        filters.stand_in = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            end.await;
+            this.restore_filter();
+            tracing::warn!("the temporary log filter has expired");
+        })));
+        filters.handle.reload(filter.0).is_ok()
+    }
+
+    /// Returns to the lasting filter now.
+    pub fn restore_filter(&self) -> bool {
+        self.filters.as_ref().is_some_and(|filters| filters.lock().restore())
     }
 }
 
@@ -168,6 +222,21 @@ mod tests {
         for text in ["", "store=loud", "store[span]=debug", "info debug"] {
             assert!(text.parse::<LogFilter>().is_err(), "{text}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_temporary_filter_gives_way_to_the_latest_lasting_one_when_its_own_term_ends() {
+        let (layer, guard) = TelemetryRuntimeGuard::reloadable(LogFilter::default());
+        let level = || layer.handle().with_current(Targets::default_level).unwrap().unwrap();
+        let seconds = Duration::from_secs;
+
+        assert!(guard.set_filter_for("trace".parse().unwrap(), seconds(60)));
+        assert!(guard.set_filter_for("debug".parse().unwrap(), seconds(90)));
+        assert!(guard.set_filter("error".parse().unwrap()));
+        tokio::time::sleep(seconds(89)).await;
+        assert_eq!(level(), Level::DEBUG);
+        tokio::time::sleep(seconds(2)).await;
+        assert_eq!(level(), Level::ERROR);
     }
 
     #[test]

@@ -23,7 +23,7 @@ pub(super) async fn answer(
 ) -> Reply {
     let work = move || {
         let (attempt, view) = (Attempt::remoting(&request, peer), guard.view());
-        let is_super = view.signer(&attempt).is_some_and(|(_, it)| it.user_type == UserType::Super);
+        let is_super = guard.is_super_user(&attempt);
         let admin = Admin { guard: &guard, view: &view, request: &request, attempt, is_super };
         admin.run(code).unwrap_or_else(|error| match error {
             ChangeError::NotSuper => attempt.refuse(Denial::Forbidden(error.to_string())).into(),

@@ -139,6 +139,16 @@ impl Guard {
         judged.map(drop).map_err(|denial| attempt.refuse(denial))
     }
 
+    /// Whether it checks rights as well as signatures.
+    pub fn authorizes(&self) -> bool {
+        self.0.settings.authorizes
+    }
+
+    /// Whether a super user has signed `attempt`.
+    pub fn is_super_user(&self, attempt: &Attempt) -> bool {
+        self.view().signer(attempt).is_some_and(|(_, it)| it.user_type == UserType::Super)
+    }
+
     /// Waits until a request that was let through would no longer be.
     pub async fn revoked(&self, attempt: Attempt<'_>) -> Denial {
         let mut changes = self.0.view.subscribe();

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::Broker;
 use crate::config::{LiveConfig, follow_log_filter};
-use crate::front::{Front, NodeFront};
+use crate::front::{Front, LogControl, NodeFront};
 use crate::registration::Announcer;
 use crate::replication::{Duty, Node, Role};
 
@@ -96,7 +96,8 @@ impl Host {
     ) -> Result<Running, BoxError> {
         let _runtime = self.tasks.runtime().enter();
         let mut config = self.config.sections().clone();
-        let observer = Observer::start(&config.observability)?;
+        let name = broker.settings().broker_name.clone();
+        let observer = Observer::start(&config.observability, "rocketmq-broker", &name)?;
         let addresses: Vec<_> =
             listeners.iter().map(|listener| listener.addresses.clone()).collect();
         config.broker.port = addresses[0].address.port();
@@ -132,13 +133,20 @@ impl Host {
             Options { idle_timeout: config.broker.idle_seconds.seconds(), ..Options::default() };
         let make_front = {
             let (announcer, protection) = (announcer.clone(), protection.clone());
+            let guard =
+                security.guard.clone().filter(|it| it.authorizes() && config.logging.reload);
+            let logging =
+                guard.map(|guard| LogControl { telemetry: self.telemetry.clone(), guard });
+            let tracer = observer.tracer().cloned();
             move |broker: Broker| {
+                tracer.iter().for_each(|tracer| broker.trace_with(tracer));
                 Front::new(
                     broker.clone(),
                     announcer.clone(),
                     LiveConfig::new(broker, config.clone()),
                 )
                 .behind(protection.clone())
+                .controlling(logging.clone())
             }
         };
         let front = make_front(broker.clone());
@@ -235,7 +243,7 @@ impl BrokerBootstrap<Running> {
         &self.state.security
     }
 
-    /// Its metrics, to which other servers of this process may add theirs.
+    /// Its exporters, which other servers of this process may share.
     pub fn observer(&self) -> &Observer {
         &self.state.observer
     }
@@ -281,7 +289,7 @@ impl Service for BrokerBootstrap<Running> {
         report.stop_tasks(&registration).await;
         let drained = async { drop(join_all(servers.iter().map(Server::shutdown)).await) };
         report.finish(&format!("{}/remoting", self.host.tasks.name()), drained).await;
-        observer.stop().await;
+        observer.stop(report).await;
         self.host.close(facade.broker(), replicated.as_ref().map(|ha| &ha.node), report).await;
     }
 

@@ -53,7 +53,7 @@ pub(super) const KEYS: &[Foreign] = &[
         reason: "servers are called directly, and what may be set remotely is a fixed list",
         names: "socksProxyConfig={} configBlackList=configBlackList;brokerConfigPath",
     },
-    rocketmq_runtime::observe::ObservabilityConfig::REFUSED_KEYS,
+    rocketmq_runtime::observe::ObservabilityConfig::FOREIGN_KEYS,
     Foreign {
         treatment: Refused,
         reason: "this version has one store, in local files",

@@ -39,11 +39,19 @@ impl Handler for Dispatcher {
         let Some(code) = request.request_code() else {
             return responder.send(Reply::not_supported(request));
         };
-        // Runs a method of the session in one of the ways that a `Responder` offers.
+        // Runs a method of the session in one of the ways that a `Responder` offers or, if its work
+        // grows with the number of topics, queues, groups or clients, `aside` on another thread.
         macro_rules! answer {
             (now, $method:ident) => {
                 responder.send(self.session.$method(request))
             };
+            (aside, $method:ident $(.$wait:tt)?) => {{
+                let (session, request) = (self.session.clone(), request.clone());
+                let side = session.side.clone();
+                responder.later(async move {
+                    side.run(async move { session.$method(&request)$(.$wait)? }).await
+                })
+            }};
             ($when:ident, $method:ident) => {{
                 let (session, request) = (self.session.clone(), request.clone());
                 responder.$when(async move { session.$method(&request).await })
@@ -85,44 +93,44 @@ impl Handler for Dispatcher {
 
             LiteSubscriptionCtl => answer!(later, change_lite_subscriptions),
             TriggerLiteDispatch => answer!(now, trigger_lite_dispatch),
-            GetBrokerLiteInfo => answer!(now, broker_lite_info),
-            GetParentTopicInfo => answer!(now, parent_topic_info),
+            GetBrokerLiteInfo => answer!(aside, broker_lite_info),
+            GetParentTopicInfo => answer!(aside, parent_topic_info),
             GetLiteTopicInfo => answer!(later, lite_topic_info),
-            GetLiteClientInfo => answer!(now, lite_client_info),
-            GetLiteGroupInfo => answer!(later, lite_group_info),
+            GetLiteClientInfo => answer!(aside, lite_client_info),
+            GetLiteGroupInfo => answer!(aside, lite_group_info.await),
 
             UpdateTopic => answer!(later, update_topic),
-            UpdateTopicList => answer!(later, update_topic_list),
+            UpdateTopicList => answer!(aside, update_topic_list.await),
             DeleteTopicInBroker => answer!(later, delete_topic),
-            DeleteTopicList => answer!(later, delete_topic_list),
+            DeleteTopicList => answer!(aside, delete_topic_list.await),
             GetTopicConfig => answer!(now, topic_config),
-            GetAllTopicConfig => answer!(later, all_topic_configs),
-            GetSystemTopicsFromBroker => answer!(later, system_topics),
-            GetTopicStats => answer!(later, topic_stats),
+            GetAllTopicConfig => answer!(aside, all_topic_configs),
+            GetSystemTopicsFromBroker => answer!(aside, system_topics),
+            GetTopicStats => answer!(aside, topic_stats.await),
             QueryConsumeQueue => answer!(later, queue_entries),
             ResumeCheckHalfMessage => answer!(later, resume_half_message),
 
             UpdateGroup => answer!(now, update_group),
-            UpdateGroupList => answer!(now, update_group_list),
+            UpdateGroupList => answer!(aside, update_group_list),
             DeleteGroup => answer!(now, delete_group),
-            DeleteGroupList => answer!(now, delete_group_list),
+            DeleteGroupList => answer!(aside, delete_group_list),
             GetGroupConfig => answer!(now, group_config),
-            GetAllGroupConfig => answer!(later, all_group_configs),
+            GetAllGroupConfig => answer!(aside, all_group_configs),
             UpdateGroupForbidden => answer!(now, update_group_forbidden),
             SetRequestMode => answer!(now, set_request_mode),
-            QueryTopicConsumers => answer!(now, groups_of_topic),
-            QueryTopicsByConsumer => answer!(now, topics_of_group),
+            QueryTopicConsumers => answer!(aside, groups_of_topic),
+            QueryTopicsByConsumer => answer!(aside, topics_of_group),
 
-            GetConsumeStats => answer!(later, consume_stats),
-            GetBrokerConsumeStats => answer!(later, all_consume_stats),
-            QueryConsumeTimeSpan => answer!(later, consume_time_spans),
-            ResetOffset => answer!(later, reset_offset),
-            CloneGroupOffset => answer!(now, clone_group_offset),
-            QueryCorrectionOffset => answer!(now, correction_offsets),
+            GetConsumeStats => answer!(aside, consume_stats.await),
+            GetBrokerConsumeStats => answer!(aside, all_consume_stats.await),
+            QueryConsumeTimeSpan => answer!(aside, consume_time_spans.await),
+            ResetOffset => answer!(aside, reset_offset.await),
+            CloneGroupOffset => answer!(aside, clone_group_offset),
+            QueryCorrectionOffset => answer!(aside, correction_offsets),
 
             GetConsumerConnections => answer!(now, consumer_connections),
             GetProducerConnections => answer!(now, producer_connections),
-            GetAllProducers => answer!(now, all_producers),
+            GetAllProducers => answer!(aside, all_producers),
             QuerySubscription => answer!(now, group_subscription),
             GetConsumerRunningInfo => answer!(long_poll, consumer_running_info),
             GetConsumerStatus => answer!(long_poll, consumer_status),
@@ -130,8 +138,8 @@ impl Handler for Dispatcher {
 
             GetBrokerConfig => answer!(now, broker_config),
             UpdateBrokerConfig => answer!(later, update_broker_config),
-            GetBrokerRuntimeInfo => answer!(later, runtime_info),
-            ViewBrokerStats => answer!(now, broker_stats),
+            GetBrokerRuntimeInfo => answer!(aside, runtime_info.await),
+            ViewBrokerStats => answer!(aside, broker_stats),
             // Indexes go with their segments and with their topics, so all three are one job.
             DeleteExpiredLog | CleanExpiredQueues | CleanUnusedTopics => answer!(later, apply_retention),
 

@@ -18,11 +18,12 @@ rocketmq_runtime::instruments! {
 }
 
 impl Front {
-    /// Adds all the broker's metrics to `report`. `node` is for a member of a replica group.
+    /// Adds all the broker's metrics to `report`, as the source of an observer. `node` is for a
+    /// member of a replica group.
     pub async fn report(self, report: Report, node: Option<NodeStatus>) -> Report {
         let mut report = self.broker.report(report).await;
         report_replication(&mut report, node);
-        self.statistics.latency.requests.report(&mut report);
+        self.statistics.latency.report(&mut report);
         if let Some([total, free]) = disk_space(&self.config) {
             report.add(DISK_TOTAL, &STORAGE, total);
             report.add(DISK_FREE, &STORAGE, free);

@@ -20,9 +20,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use admin::LogControl;
 use admin::{Pages, Statistics};
 use rocketmq_common::{GroupConfig, MessageQueue, Timestamp, TopicConfig};
 use rocketmq_remoting::{Connection, Frame, Handler, Refusal, Reply};
+use rocketmq_runtime::SideThreads;
 use tokio::sync::Semaphore;
 
 pub use self::roles::NodeFront;
@@ -39,6 +41,9 @@ const MAX_NAME_BYTES: usize = 1024;
 /// replies that a client has asked for and does not take.
 const CONCURRENT_READS: usize = 64;
 
+/// How many long requests of all connections run at a time. One that is slow holds up no other.
+const SIDE_THREADS: usize = 2;
+
 type Outcome<T = Reply> = Result<T, Refusal>;
 
 /// Makes the handlers of a broker's remoting connections. Clones share their statistics.
@@ -48,7 +53,9 @@ pub struct Front {
     announcer: Announcer,
     config: LiveConfig,
     statistics: Arc<Statistics>,
+    side: SideThreads,
     protection: Option<Protection>,
+    logging: Option<LogControl>,
 }
 
 impl Front {
@@ -59,13 +66,20 @@ impl Front {
             broker,
             announcer,
             config,
+            side: SideThreads::new(SIDE_THREADS),
             protection: None,
+            logging: None,
         }
     }
 
     /// Has every request pass `protection` first.
     pub(crate) fn behind(self, protection: Option<Protection>) -> Self {
         Self { protection, ..self }
+    }
+
+    /// Lets requests change the log filter.
+    pub(crate) fn controlling(self, logging: Option<LogControl>) -> Self {
+        Self { logging, ..self }
     }
 
     /// The handler of one connection. `address` is the broker's, and goes into message ids. If its
@@ -75,7 +89,8 @@ impl Front {
         if address.ip().is_unspecified() {
             address.set_ip(endpoints.local.ip());
         }
-        let Self { broker, announcer, config, statistics, protection } = self.clone();
+        let Self { broker, announcer, config, statistics, side, protection, logging } =
+            self.clone();
         let broker_name = broker.settings().broker_name.clone();
         let peer = endpoints.peer;
         let membership = protection.as_ref().map(|it| Membership::new(it.guard.clone(), peer));
@@ -95,6 +110,8 @@ impl Front {
                 announcer,
                 config,
                 statistics,
+                side,
+                logging,
                 broker_name,
                 link,
                 reads: Semaphore::new(CONCURRENT_READS),
@@ -124,6 +141,8 @@ struct Session {
     announcer: Announcer,
     config: LiveConfig,
     statistics: Arc<Statistics>,
+    side: SideThreads,
+    logging: Option<LogControl>,
     broker_name: String,
     link: Arc<dyn Link>,
     reads: Semaphore,

@@ -6,11 +6,12 @@ use rocketmq_common::MessageType;
 use rocketmq_runtime::observe::Histogram;
 use serde::{Deserialize, Serialize};
 
-/// In bytes. These and the next are Apache's.
+/// In bytes. These and the following are Apache's.
 pub(crate) const SIZE_BOUNDS: &[f64] =
     &[1024.0, 4096.0, 524_288.0, 1_048_576.0, 2_097_152.0, 4_194_304.0];
 /// In seconds.
 pub(crate) const VERDICT_BOUNDS: &[f64] = &[5.0, 60.0, 600.0, 3600.0, 43_200.0, 86_400.0];
+pub(crate) const DELAY_BOUNDS: &[f64] = &[60.0, 600.0, 3600.0, 43_200.0, 86_400.0, 259_200.0];
 
 /// Volatile.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,8 @@ pub(crate) struct Tally {
     /// How long transactions were open.
     pub verdict_waits: Histogram,
     pub timers: TimerCounts,
+    /// For how long timers were set.
+    pub delays: Histogram,
 }
 
 impl Tally {
@@ -31,6 +34,11 @@ impl Tally {
                 self.received.len() - 1
             });
         self.received[index].1.record(SIZE_BOUNDS, bytes as f64, 1);
+    }
+
+    pub fn set_timer(&mut self, delay: Duration) {
+        self.timers.set += 1;
+        self.delays.record(DELAY_BOUNDS, delay.as_secs() as f64, 1);
     }
 
     pub fn decide(&mut self, waited: Duration) {

@@ -22,7 +22,7 @@ mod send;
 mod status;
 mod timers;
 mod topics;
-
+mod traces;
 mod traits;
 mod transactions;
 

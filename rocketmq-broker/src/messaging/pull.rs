@@ -90,6 +90,7 @@ impl Broker {
                 Step::Moved(offset) => return answer(PullStatus::OffsetMoved, offset, Vec::new()),
                 Step::Stored(mark) => drop(self.progress().wait(mark).await?),
                 Step::Read(group, queue) => {
+                    let trace = self.trace_delivery();
                     let records;
                     (records, next_offset) = match self.read(pull, group, queue, next_offset).await
                     {
@@ -97,6 +98,7 @@ impl Broker {
                         read => read?,
                     };
                     if !records.is_empty() {
+                        trace.into_iter().for_each(|trace| trace.finish(pull.group, &records));
                         return answer(PullStatus::Found, next_offset, records);
                     }
                     // A poll that has begun to wait is not woken for messages that it does not want.

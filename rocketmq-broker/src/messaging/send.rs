@@ -1,7 +1,7 @@
 //! Taking messages from producers.
 
 use std::borrow::Cow;
-use std::mem;
+use std::{mem, slice};
 
 use rocketmq_common::{
     Message, MessageType, Permission, RecallHandle, Timestamp, name, property, sharding, sys_flag,
@@ -86,6 +86,26 @@ impl Broker {
         message: &Message<'a>,
         options: &SendOptions,
     ) -> Result<Pending<Sent<'a>>> {
+        let messages = slice::from_ref(message);
+        let Some(trace) = self.trace_send(messages) else { return self.take(message, options) };
+        let sent =
+            trace.around(messages, |it| Ok(self.take(&it[0], options)?.map(|it| vec![it])))?;
+        Ok(sent.map(|mut sent| sent.remove(0)))
+    }
+
+    /// Stores messages of one topic in one queue, all or none. None may be a timer or half message.
+    pub fn send_batch<'a>(
+        &self,
+        messages: &[Message<'a>],
+        options: &SendOptions,
+    ) -> Result<Pending<Vec<Sent<'a>>>> {
+        match self.trace_send(messages) {
+            Some(trace) => trace.around(messages, |messages| self.take_batch(messages, options)),
+            None => self.take_batch(messages, options),
+        }
+    }
+
+    fn take<'a>(&self, message: &Message<'a>, options: &SendOptions) -> Result<Pending<Sent<'a>>> {
         let now = self.now();
         let checked = self.check(message, now)?;
         if let Some(group) = message.topic.strip_prefix(name::RETRY_PREFIX)
@@ -95,14 +115,13 @@ impl Broker {
         }
         let mut locked = self.write()?;
         let known = locked.state.topics_made;
-        let target = self.admit(&mut locked, std::slice::from_ref(&checked), options, now)?;
+        let target = self.admit(&mut locked, slice::from_ref(&checked), options, now)?;
         let sent = self.accept(&mut locked, target, &checked);
         let created_topic = locked.state.topics_made > known;
         Ok(self.pending(locked, Sent { created_topic, ..sent }))
     }
 
-    /// Stores messages of one topic in one queue, all or none. None may be a timer or half message.
-    pub fn send_batch<'a>(
+    fn take_batch<'a>(
         &self,
         messages: &[Message<'a>],
         options: &SendOptions,

@@ -122,7 +122,7 @@ impl Broker {
             message.encode(&Stamp { position, ..stamp }, out);
         });
         locked.state.timers.set += 1;
-        locked.state.topic_mut(target.topic).tally.timers.set += 1;
+        locked.state.topic_mut(target.topic).tally.set_timer(due.since(target.now));
         if due < locked.state.timers_wake_at {
             locked.state.timers_wake_at = due;
             self.0.timer_alarm.notify_one();

@@ -13,7 +13,7 @@ pub(super) const OF_A_DELIVERY: &[&str] =
     &[property::POP_RECEIPT, property::LITE_QUEUE, property::LITE_OFFSET];
 
 /// The broker adds properties to retries, dead letters and the like, and they must still fit.
-const MAX_PROPERTY_BYTES: usize = Properties::MAX_BYTES - 2048;
+pub(super) const MAX_PROPERTY_BYTES: usize = Properties::MAX_BYTES - 2048;
 const MAX_ID_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -11,7 +11,7 @@ use rocketmq_remoting::header::{GetRoute, RegisterBroker, RegisterBrokerReply, U
 use rocketmq_remoting::{
     Connection, Connector, Frame, NoRequests, Options, Pool, Request, RequestCode,
 };
-use rocketmq_runtime::BoxError;
+use rocketmq_runtime::{BoxError, SideThreads};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -28,6 +28,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const FAREWELL_TIMEOUT: Duration = Duration::from_millis(200);
 /// So many fit in a frame even with the longest names.
 const TOPICS_PER_REQUEST: usize = 20_000;
+/// Fewer topics are listed and encoded within a millisecond.
+const MANY_TOPICS: usize = 500;
 
 pub(super) struct Link {
     pub duty: watch::Receiver<Duty>,
@@ -199,19 +201,24 @@ impl<'a> Session<'a> {
         let version = *self.broker.watch_topics().borrow();
         let (broker_id, epoch) = self.listing.unwrap_or_default();
         // Only a master defines queues. A replica sends one part, with none.
-        let topics = if broker_id == 0 { self.broker.topics() } else { Vec::new() };
+        let (side, broker) = (SideThreads::new(1), self.broker.clone());
+        let is_long = broker_id == 0 && broker.status().topics > MANY_TOPICS;
+        let list = async move { if broker_id == 0 { broker.topics() } else { Vec::new() } };
+        let topics = side.run_if(is_long, list).await;
         let parts = topics.chunks(TOPICS_PER_REQUEST).chain(topics.is_empty().then_some(&[][..]));
         for (number, part) in (0..).zip(parts) {
             // Apache's name server takes changes only under a version that it has not just seen.
             let counter = (version as i64 * 64 + number) & i64::from(i32::MAX);
             let version =
                 DataVersion { state_version: epoch as i64, timestamp: self.opened as i64, counter };
-            let table =
-                part.iter().map(|topic| (topic.name.clone(), self.as_routed(topic))).collect();
-            let body = body::encode(&Registration {
-                topics: TopicTable { topics: table, version },
-                ..Default::default()
-            });
+            let (broker, own) = (self.broker.clone(), part.to_vec());
+            let encode = async move {
+                let routed =
+                    own.iter().map(|topic| (topic.name.clone(), as_routed(&broker, topic)));
+                let topics = TopicTable { topics: routed.collect(), version };
+                body::encode(&Registration { topics, ..Default::default() })
+            };
+            let body = side.run_if(is_long, encode).await;
             let header = RegisterBroker {
                 cluster: &self.cluster,
                 broker_name: &self.broker_name,
@@ -239,7 +246,7 @@ impl<'a> Session<'a> {
         };
         for topic in topics {
             let route = Route {
-                queues: vec![QueueData::of(&self.broker_name, &self.as_routed(&topic))],
+                queues: vec![QueueData::of(&self.broker_name, &as_routed(&self.broker, &topic))],
                 ..Route::default()
             };
             let header = GetRoute { topic: &topic.name };
@@ -263,21 +270,16 @@ impl<'a> Session<'a> {
             .map(drop)
     }
 
-    /// `topic` without what routes do not carry, and allowing no more than the broker does.
-    fn as_routed(&self, topic: &TopicConfig) -> TopicConfig {
-        let allowed = self.broker.settings().permission.0 | Permission::INHERIT.0;
-        let permission = Permission(topic.permission.0 & allowed);
-        TopicConfig {
-            name: topic.name.clone(),
-            permission,
-            attributes: Default::default(),
-            ..*topic
-        }
-    }
-
     async fn call(&self, request: &impl Request, body: &[u8]) -> Result<Frame, BoxError> {
         Ok(self.connection.call(request, body, self.link.timeout).await?.success()?)
     }
+}
+
+/// `topic` without what routes do not carry, and allowing no more than `broker` does.
+fn as_routed(broker: &Broker, topic: &TopicConfig) -> TopicConfig {
+    let allowed = broker.settings().permission.0 | Permission::INHERIT.0;
+    let permission = Permission(topic.permission.0 & allowed);
+    TopicConfig { name: topic.name.clone(), permission, attributes: Default::default(), ..*topic }
 }
 
 /// The address of the HA port of the broker that clients reach at `address`.

@@ -1,7 +1,11 @@
 //! Tests of the `rocketmq` binary.
 
 mod bench;
+#[cfg(all(feature = "otlp-logs", feature = "otlp-metrics", feature = "otlp-traces"))]
+mod collector;
 mod metrics;
+#[cfg(all(feature = "otlp-logs", feature = "otlp-metrics", feature = "otlp-traces"))]
+mod otlp;
 mod reference;
 mod security;
 mod serve;

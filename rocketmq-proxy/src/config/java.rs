@@ -86,7 +86,7 @@ pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
         },
         Foreign {
             treatment: Treatment::Unsupported,
-            reason: "this version exports only metrics, and only to Prometheus",
+            reason: "metrics and spans go only where the `observability` keys say",
             names: "metricCollectorMode=off metric* traceOn=false regionId",
         },
         Foreign {

@@ -169,6 +169,6 @@ pub(super) const SCHEMA: Schema<ProxyConfig> = Schema {
     foreign: &[
         REFUSED_KEYS,
         INAPPLICABLE_KEYS,
-        rocketmq_runtime::observe::ObservabilityConfig::REFUSED_KEYS,
+        rocketmq_runtime::observe::ObservabilityConfig::FOREIGN_KEYS,
     ],
 };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
+use rocketmq_common::property;
 use rocketmq_remoting::Endpoints;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Streaming};
@@ -60,16 +61,17 @@ impl ProxyGrpcService {
     }
 
     /// Runs `work` if the gate lets it. `code` reads the status of what it returns.
-    pub async fn gated<T>(
+    pub async fn gated<'a, T>(
         &self,
         (operation, area): (&'static str, Area),
         metadata: &MetadataMap,
         (topics, group): (&[&str], &str),
+        traceparent: impl FnOnce() -> Option<&'a str>,
         work: Pin<&mut impl Future<Output = ProxyResult<T>>>,
         code: impl FnOnce(&T) -> Code,
     ) -> ProxyResult<T> {
         let call = self.call(operation, metadata, (topics, group));
-        let mut passage = self.core.gate.begin(&call);
+        let mut passage = self.core.gate.begin(&call, traceparent);
         let result = match passage.admit(area).await {
             Ok(()) if area == Area::LongPoll => {
                 self.core.gate.unless_revoked(&call, work).await.flatten()
@@ -104,13 +106,18 @@ fn queue_topic(queue: &Option<MessageQueue>) -> &str {
     queue.as_ref().map_or("", |queue| name_of(&queue.topic))
 }
 
+fn traceparent(message: &Message) -> Option<&str> {
+    let in_property = message.user_properties.get(property::TRACEPARENT);
+    in_property.or(message.system_properties.as_ref()?.trace_context.as_ref()).map(String::as_str)
+}
+
 /// Implements the service from a table of its RPCs, each with the area whose permits it takes and
-/// the topic and group that it is about.
+/// the topic and group that it is about, and for a send the trace that it belongs to.
 macro_rules! messaging_service {
     (
         unary { $(
             $name:ident $method:ident($request:ident: $input:ty) -> $output:ident
-                in $area:ident, $topic:expr, $group:expr;
+                in $area:ident, $topic:expr, $group:expr $(, $trace:expr)?;
         )* }
         long_polls { $(
             $poll:ident $poll_method:ident($poll_input:ty) -> $stream:ident of $part:ident
@@ -124,7 +131,8 @@ macro_rules! messaging_service {
                 let work = pin!(self.core.processor.$method(self.caller(metadata), $request));
                 let code = |answer: &$output| answer.status.as_ref().map_or(Code::Ok, Status::code);
                 let rpc = (stringify!($name), Area::$area);
-                let result = self.gated(rpc, metadata, (&[$topic], $group), work, code).await;
+                let trace = || None$(.or($trace))?;
+                let result = self.gated(rpc, metadata, (&[$topic], $group), trace, work, code).await;
                 Ok(Response::new(result.unwrap_or_else(|error| {
                     let mut answer = $output::default();
                     answer.status.replace(error.into());
@@ -139,7 +147,7 @@ macro_rules! messaging_service {
                 let work = pin!(self.core.processor.$poll_method(self.caller(metadata), request));
                 let about = (&[queue_topic(&request.message_queue)][..], name_of(&request.group));
                 let rpc = (stringify!($poll), Area::LongPoll);
-                let parts = self.gated(rpc, metadata, about, work, |_| Code::Ok).await;
+                let parts = self.gated(rpc, metadata, about, || None, work, |_| Code::Ok).await;
                 let parts = parts.unwrap_or_else(|error| {
                     Box::new(std::iter::once(<$content>::Status(error.into())))
                 });
@@ -162,7 +170,8 @@ messaging_service! {
         QueryAssignment query_assignment(it: QueryAssignmentRequest) -> QueryAssignmentResponse
             in Route, name_of(&it.topic), name_of(&it.group);
         SendMessage send_message(it: SendMessageRequest) -> SendMessageResponse
-            in Producer, it.messages.first().map_or("", |first| name_of(&first.topic)), "";
+            in Producer, it.messages.first().map_or("", |first| name_of(&first.topic)), "",
+            it.messages.first().and_then(traceparent);
         EndTransaction end_transaction(it: EndTransactionRequest) -> EndTransactionResponse
             in Producer, name_of(&it.topic), "";
         RecallMessage recall_message(it: RecallMessageRequest) -> RecallMessageResponse

@@ -98,7 +98,7 @@ impl Exchange {
         let work = pin!(processor.exchange_settings(caller, settings));
         let rpc = (RPC, Area::ClientManager);
         let (session, merged) =
-            service.gated(rpc, metadata, (&topics, group), work, |_| Code::Ok).await?;
+            service.gated(rpc, metadata, (&topics, group), || None, work, |_| Code::Ok).await?;
         if attached.is_none() {
             let commands = session.telemetry.attach();
             *attached = Some((session, commands));

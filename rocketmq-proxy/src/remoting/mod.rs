@@ -92,7 +92,7 @@ async fn gated(client: &Client, operation: Operation, request: &Frame) -> Reply 
         group: operations::group_of(request),
         envelope: Envelope::Remoting(request),
     };
-    let mut passage = client.ingress.core.gate.begin(&call);
+    let mut passage = client.ingress.core.gate.begin(&call, || operations::traceparent_of(request));
     let reply: Reply = match passage.admit(operation.area).await {
         Ok(()) if operation.area == Area::LongPoll => {
             let served = Box::pin(client.serve(operation, request));

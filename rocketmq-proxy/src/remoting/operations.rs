@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use rocketmq_common::Properties;
 use rocketmq_remoting::{Frame, Reply, RequestCode, ResponseCode};
 
 use crate::gate::Area;
@@ -72,6 +73,11 @@ pub(super) fn group_of(request: &Frame) -> Option<&str> {
 /// The broker that a request is meant for. Clients before 5.0 do not say.
 pub(super) fn broker_of(request: &Frame) -> Option<&str> {
     field(request, &["bname", "n"])
+}
+
+/// The trace context of the message that a request sends.
+pub(super) fn traceparent_of(request: &Frame) -> Option<&str> {
+    Properties::new(field(request, &["properties", "i"])?).trace_contexts().next()
 }
 
 /// The last of these fields, as in a typed header. Authorization must see what the broker will.

@@ -7,8 +7,6 @@ use std::time::Duration;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Response, StatusCode};
 
-use tokio::task::spawn_blocking;
-
 use super::Sources;
 use crate::http::{self, not_allowed, reply};
 use crate::{ChildServiceContext, ListenError, listen};
@@ -42,10 +40,8 @@ pub(super) fn serve(
 
 async fn scrape(sources: &Sources) -> Response<String> {
     let report = sources.collect().await;
-    // It may be megabytes, and the runtime may have a single thread.
-    let Ok(text) = spawn_blocking(move || report.to_string()).await else {
-        return reply(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping");
-    };
+    // It may be megabytes.
+    let text = sources.thread.run(async move { report.to_string() }).await;
     let mut response = Response::new(text);
     let format = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
     response.headers_mut().insert(CONTENT_TYPE, format);

@@ -27,7 +27,7 @@ pub enum Kind {
 pub struct Instrument {
     /// Its name, to which the unit is appended.
     pub name: &'static str,
-    /// `bytes`, `milliseconds` or nothing.
+    /// `bytes`, `seconds`, `milliseconds` or nothing.
     pub unit: &'static str,
     /// What its numbers mean.
     pub kind: Kind,

@@ -37,29 +37,17 @@ impl Session {
         Ok(Reply::ok().json(&config))
     }
 
-    pub(in crate::front) async fn all_group_configs(&self, request: &Frame) -> Outcome {
+    pub(in crate::front) fn all_group_configs(&self, request: &Frame) -> Outcome {
         let header::GetAllGroupConfig { first, limit, version } = request.header()?;
-        let (wanted, pages) = (Wanted::new(first, limit, version), self.group_pages.clone());
-        let timestamp = self.statistics.started_at.0 as i64;
-        self.listing(move |broker| {
-            let page = pages.page(wanted, || {
-                // Changes to groups are not counted, so the version is made of their settings.
-                let (groups, mut digest) = (broker.groups(), xxhash_rust::xxh3::Xxh3::new());
-                groups.iter().for_each(|group| digest.update(&body::encode(group)));
-                (
-                    DataVersion {
-                        state_version: 0,
-                        timestamp,
-                        counter: (digest.digest() >> 33) as i64,
-                    },
-                    groups,
-                )
-            });
-            let groups = page.items().map(|group| (group.name.clone(), group.clone())).collect();
-            let header = header::PageReply { topics: None, groups: Some(page.total()) };
-            Reply::ok().header(&header).json(&body::GroupTable { groups, version: page.version() })
-        })
-        .await
+        let page = self.group_pages.page(Wanted::new(first, limit, version), || {
+            // Changes to groups are not counted, so the version is made of their settings.
+            let (groups, mut digest) = (self.broker.groups(), xxhash_rust::xxh3::Xxh3::new());
+            groups.iter().for_each(|group| digest.update(&body::encode(group)));
+            (DataVersion { counter: (digest.digest() >> 33) as i64, ..self.data_version() }, groups)
+        });
+        let groups = page.items().map(|group| (group.name.clone(), group.clone())).collect();
+        let header = header::PageReply { topics: None, groups: Some(page.total()) };
+        Ok(Reply::ok().header(&header).json(&body::GroupTable { groups, version: page.version() }))
     }
 
     pub(in crate::front) fn update_group_forbidden(&self, request: &Frame) -> Outcome {

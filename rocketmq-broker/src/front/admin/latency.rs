@@ -5,8 +5,8 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rocketmq_remoting::{RequestCode, Served};
-use rocketmq_runtime::observe::{Histogram, RequestTimes};
+use rocketmq_remoting::{RequestCode, ResponseCode, Served};
+use rocketmq_runtime::observe::{Histogram, Report, RequestTimes};
 
 /// The upper bounds in milliseconds of [`RANGES`], but for the last.
 const BOUNDS: [f64; 12] = [1.0, 10.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 3e3, 4e3, 5e3, 1e4];
@@ -15,11 +15,37 @@ const RANGES: &str =
     "<=0ms 0~10ms 10~50ms 50~100ms 100~200ms 200~500ms 500ms~1s 1~2s 2~3s 3~4s 4~5s 5~10s 10s~";
 /// With the one in progress they make up about a minute.
 const SAMPLES: usize = 6;
+const CREATION_BOUNDS: &[f64] = &[10.0, 100.0, 1e3, 3e3, 5e3];
+
+rocketmq_runtime::instruments! {
+    /// How long requests to create or change topics took.
+    TOPIC_CREATION: Histogram(CREATION_BOUNDS) = "topic_create_execution_time" in "milliseconds";
+    /// How long requests to create or change consumer groups took.
+    GROUP_CREATION: Histogram(CREATION_BOUNDS) = "consumer_group_create_execution_time" in "milliseconds";
+}
 
 #[derive(Default)]
 pub(in crate::front) struct Latency {
-    pub requests: RequestTimes,
+    requests: RequestTimes,
     messages: Mutex<Messages>,
+    topic_creations: Creations,
+    group_creations: Creations,
+}
+
+/// Those that succeeded, and those that failed.
+#[derive(Default)]
+struct Creations(Mutex<[Histogram; 2]>);
+
+impl Creations {
+    fn record(&self, served: &Served) {
+        let histogram = &mut self.0.lock()[usize::from(served.response != ResponseCode::SUCCESS)];
+        histogram.record(CREATION_BOUNDS, served.took.as_secs_f64() * 1e3, served.count);
+    }
+
+    fn by_status(&self) -> impl Iterator<Item = ((&'static str, &'static str), Histogram)> {
+        let labels = ["success", "failure"].map(|status| ("invocation_status", status));
+        labels.into_iter().zip(self.0.lock().clone())
+    }
 }
 
 #[derive(Default)]
@@ -44,7 +70,19 @@ impl Latency {
                 let mut messages = self.messages.lock();
                 messages.longest_read = messages.longest_read.max(served.took);
             }
+            Some(UpdateTopic | UpdateTopicList) => self.topic_creations.record(served),
+            Some(UpdateGroup | UpdateGroupList) => self.group_creations.record(served),
             _ => {}
+        }
+    }
+
+    pub fn report(&self, report: &mut Report) {
+        self.requests.report(report);
+        for (status, histogram) in self.topic_creations.by_status() {
+            report.add_histogram(TOPIC_CREATION, &[status, ("is_system", "false")], &histogram);
+        }
+        for (status, histogram) in self.group_creations.by_status() {
+            report.add_histogram(GROUP_CREATION, &[status], &histogram);
         }
     }
 
@@ -90,8 +128,6 @@ fn quantile(counts: &[u64], share: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use rocketmq_remoting::ResponseCode;
-
     use super::*;
 
     #[test]

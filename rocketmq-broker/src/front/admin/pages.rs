@@ -12,7 +12,7 @@ use rocketmq_remoting::body::{self, DataVersion};
 
 type Snapshot<T> = Arc<(DataVersion, Vec<Arc<T>>)>;
 
-pub(in crate::front) struct Pages<T>(Arc<Mutex<Option<Snapshot<T>>>>);
+pub(in crate::front) struct Pages<T>(Mutex<Option<Snapshot<T>>>);
 
 /// What a client asks for. One that asks for nothing gets the whole list.
 pub(super) struct Wanted {
@@ -73,12 +73,6 @@ impl<T> Page<T> {
 
 impl<T> Default for Pages<T> {
     fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<T> Clone for Pages<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(Mutex::default())
     }
 }

@@ -56,7 +56,6 @@ impl Session {
             let progress =
                 body::QueueProgress { broker_offset, consumer_offset, pull_offset, last_timestamp };
             stats.queues.0.insert(self.message_queue(topic, queue_id), progress);
-            tokio::task::coop::consume_budget().await;
         }
         let delivered = Counter::Delivered { topic: topic.into(), group: group.into() };
         stats.messages_per_second += self.statistics.rate(&delivered);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rocketmq_remoting::body::{self, BrokerStats, KvTable, PeriodStats};
 use rocketmq_remoting::{Frame, Reply, VERSION, header};
 
+use super::logging::is_about_logging;
 use super::statistics::{Counter, DAY, Gain, HOUR, MINUTE, SAMPLE_PERIOD, TEN_MINUTES};
 use crate::config::LiveConfig;
 use crate::front::{Outcome, Session, codes, confirm};
@@ -39,6 +40,9 @@ impl Session {
     }
 
     pub(in crate::front) async fn update_broker_config(&self, request: &Frame) -> Outcome {
+        if is_about_logging(request) {
+            return self.change_log_filter(request);
+        }
         let reply = confirm(self.config.update(&request.body)?);
         self.announcer.caught_up().await;
         Ok(reply)

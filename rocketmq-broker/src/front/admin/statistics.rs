@@ -3,12 +3,14 @@
 //! Nothing is counted per message here. A figure is a counter's value now less its value in the
 //! newest sample that is old enough, so a period may be longer than asked by one gap of samples.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rocketmq_common::Timestamp;
+use rocketmq_runtime::SideThreads;
 
 use super::latency::Latency;
 use crate::{Broker, Error, QueueRef, Traffic};
@@ -18,6 +20,8 @@ pub(super) const MINUTE: Duration = Duration::from_mins(1);
 pub(super) const TEN_MINUTES: Duration = Duration::from_mins(10);
 pub(super) const HOUR: Duration = Duration::from_hours(1);
 pub(super) const DAY: Duration = Duration::from_hours(24);
+/// Fewer topics and counters than this are sampled within a millisecond.
+const MANY: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Counter {
@@ -116,14 +120,22 @@ impl Statistics {
         if is_found { &self.found } else { &self.missed }.fetch_add(1, Ordering::Relaxed);
     }
 
-    pub async fn keep_sampling(&self) {
+    pub async fn keep_sampling(self: &Arc<Self>) {
+        let (side, mut counters) = (SideThreads::new(1), 0);
         loop {
             self.broker.clock().sleep_until(self.broker.now() + SAMPLE_PERIOD).await;
-            let mut history = self.history.lock();
-            history.observe_all(&self.readings(None));
-            history.sample(self.broker.now());
-            self.latency.sample();
+            let (this, is_long) = (self.clone(), self.broker.status().topics + counters > MANY);
+            counters = side.run_if(is_long, async move { this.sample() }).await;
         }
+    }
+
+    /// Returns how many counters there are.
+    fn sample(&self) -> usize {
+        let mut history = self.history.lock();
+        history.observe_all(&self.readings(None));
+        history.sample(self.broker.now());
+        self.latency.sample();
+        history.series.len()
     }
 
     /// Reads the counters of `topic`, or all counters, so that the next figures are up to date.

@@ -49,11 +49,8 @@ impl Session {
         items: impl IntoIterator<Item = T>,
         change: impl Fn(&Broker, T) -> Result<Pending<()>, Error>,
     ) -> Outcome {
-        let mut last = None;
-        for item in items {
-            last = Some(change(&self.broker, item)?);
-            tokio::task::coop::consume_budget().await;
-        }
+        let last =
+            items.into_iter().try_fold(None, |_, item| change(&self.broker, item).map(Some))?;
         last.ok_or_else(|| codes::invalid("the list of topics is empty"))?.stored().await?;
         // A client asks for the route next.
         self.announcer.caught_up().await;
@@ -64,17 +61,13 @@ impl Session {
         Ok(Reply::ok().json(&self.broker.topic(request.header::<header::OfTopic>()?.topic)?))
     }
 
-    pub(in crate::front) async fn all_topic_configs(&self, request: &Frame) -> Outcome {
+    pub(in crate::front) fn all_topic_configs(&self, request: &Frame) -> Outcome {
         let header::GetAllTopicConfig { first, limit, version } = request.header()?;
-        let (wanted, pages) = (Wanted::new(first, limit, version), self.topic_pages.clone());
-        let version = self.data_version();
-        self.listing(move |broker| {
-            let page = pages.page(wanted, || (version, broker.topics()));
-            let topics = page.items().map(|topic| (topic.name.clone(), topic.clone())).collect();
-            let header = header::PageReply { topics: Some(page.total()), groups: None };
-            Reply::ok().header(&header).json(&body::TopicTable { topics, version: page.version() })
-        })
-        .await
+        let list = || (self.data_version(), self.broker.topics());
+        let page = self.topic_pages.page(Wanted::new(first, limit, version), list);
+        let topics = page.items().map(|topic| (topic.name.clone(), topic.clone())).collect();
+        let header = header::PageReply { topics: Some(page.total()), groups: None };
+        Ok(Reply::ok().header(&header).json(&body::TopicTable { topics, version: page.version() }))
     }
 
     /// Differs after every start, and after every change to topics or settings.
@@ -83,16 +76,12 @@ impl Session {
         DataVersion { state_version: 0, timestamp: self.statistics.started_at.0 as i64, counter }
     }
 
-    pub(in crate::front) async fn system_topics(&self, _: &Frame) -> Outcome {
+    pub(in crate::front) fn system_topics(&self, _: &Frame) -> Outcome {
         let cluster = self.broker.settings().cluster_name.clone();
         let own = [name::reply_topic(&cluster), cluster, self.broker_name.clone()];
-        self.listing(move |broker| {
-            let names = broker.topics().into_iter().map(|topic| topic.name.clone());
-            let topics =
-                names.filter(|topic| name::is_system_topic(topic) || own.contains(topic)).collect();
-            Reply::ok().json(&TopicList { topics, broker_address: None })
-        })
-        .await
+        let names = self.broker.topics().into_iter().map(|topic| topic.name.clone());
+        let topics = names.filter(|it| name::is_system_topic(it) || own.contains(it)).collect();
+        Ok(Reply::ok().json(&TopicList { topics, broker_address: None }))
     }
 
     pub(in crate::front) async fn topic_stats(&self, request: &Frame) -> Outcome {

@@ -187,11 +187,13 @@ impl Broker {
                 ..Popped::default()
             };
             if !plan.sources.is_empty() {
+                let trace = self.trace_delivery();
                 self.progress().wait(plan.tracks_mark).await?;
                 plan.again |= match self.fetch(pop, &plan).await? {
                     Some(batches) => self.grant(pop, &plan, &batches, &mut popped)?,
                     None => true,
                 };
+                trace.into_iter().for_each(|trace| trace.finish(pop.group, &popped.records));
             }
             if !popped.deliveries.is_empty() || !self.pause(&plan, &mut poll).await? {
                 return Ok(popped);

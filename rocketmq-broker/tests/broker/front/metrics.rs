@@ -13,8 +13,10 @@ struct Scrape(String);
 
 impl Scrape {
     async fn of(fixture: &Fixture) -> Self {
-        let (observer, front) =
-            (Observer::start(&ObservabilityConfig::default()).unwrap(), fixture.front.clone());
+        let (observer, front) = (
+            Observer::start(&ObservabilityConfig::default(), "test", "a").unwrap(),
+            fixture.front.clone(),
+        );
         observer.add_source(move |report| front.clone().report(report, None));
         Self(observer.collect().await.to_string())
     }
@@ -78,6 +80,7 @@ async fn what_is_sent_and_pulled_is_counted_to_the_byte() {
         ("timer_enqueue_total topic=t", 1),
         ("timer_dequeue_total topic=t", 0),
         ("timing_messages", 1),
+        ("delay_message_latency_seconds_sum topic=t", 1),
         ("producer_connections language=rust version=v5_5_1 protocol_type=remoting", 1),
         ("consumer_connections consumer_group=g consume_mode=push", 1),
         ("rpc_latency_milliseconds_count request_code=send_message_v2 response_code=success", 4),
@@ -120,6 +123,30 @@ async fn a_popping_group_lags_by_what_it_has_not_acknowledged_and_its_retries_ar
     assert_eq!(scrape.backlog(), [2, 0, 2, 63_000, 0]);
     assert_eq!(scrape.get("messages_out_total is_retry=false"), 3);
     assert_eq!(scrape.get("messages_out_total is_retry=true"), 1);
+    assert_eq!(scrape.get("pop_revive_retry_messages_total topic=t consumer_group=g"), 1);
+}
+
+#[tokio::test]
+async fn requests_that_create_topics_and_groups_are_timed_by_their_outcome() {
+    let fixture = Fixture::start().await;
+    let peer = fixture.connect().await;
+    for (code, body) in [
+        (RequestCode::UpdateTopicList, r#"{"topicConfigList":[{"topicName":"t"}]}"#),
+        (RequestCode::UpdateTopicList, "{}"),
+        (RequestCode::UpdateGroup, r#"{"groupName":"g"}"#),
+        // Its answer comes after the others have been counted.
+        (RequestCode::GetBrokerConfig, ""),
+    ] {
+        peer.connection.call(&code, body.as_bytes(), PATIENCE).await.unwrap();
+    }
+
+    let scrape = Scrape::of(&fixture).await;
+    for (what, status) in
+        [("topic", "success"), ("topic", "failure"), ("consumer_group", "success")]
+    {
+        let name = format!("{what}_create_execution_time_milliseconds_count");
+        assert_eq!(scrape.get(&format!("{name} invocation_status={status}")), 1);
+    }
 }
 
 #[tokio::test]

@@ -181,7 +181,6 @@ fn a_promise_that_would_not_be_kept_stops_start_up_without_quoting_a_secret() {
         ("b.conf", "tls.server.keyPassword=hunter2"),
         ("b.toml", "broker.brokerServerConfig.listenPort=10911"),
         ("b.toml", "store.enableControllerMode=false"),
-        ("b.toml", "observability.otlp.headers='key=hunter2'"),
     ] {
         let (error, key) = (load(name, line).unwrap_err(), line.split('=').next().unwrap());
         assert!(
