@@ -1,6 +1,7 @@
 //! The name server's side of the remoting protocol.
 
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -29,7 +30,7 @@ const ZONE_MODE: &str = "__ZONE_MODE";
 /// Bits of a topic's system flag.
 const UNIT: i32 = 1;
 const UNIT_SUBSCRIPTION: i32 = 2;
-/// A shorter registration is decoded within a millisecond.
+/// A shorter registration is applied within a millisecond.
 const LONG_REGISTRATION_BYTES: usize = 32 << 10;
 
 type Answer = Result<Reply, Refusal>;
@@ -49,10 +50,16 @@ pub(crate) struct State {
 /// One connection, from a client, a tool or a broker.
 pub(crate) struct Session {
     state: Arc<State>,
-    connection: u64,
     reached: IpAddr,
+    origin: Arc<Origin>,
+}
+
+/// Where registrations come from.
+struct Origin {
+    connection: u64,
     is_same_host: bool,
-    has_registered: bool,
+    /// From the first one until the connection ends.
+    is_registering: AtomicBool,
 }
 
 impl Handler for Session {
@@ -64,7 +71,14 @@ impl Handler for Session {
                     Err(refusal) => responder.send(refusal),
                 }
             }
-            Some(RequestCode::RegisterBroker) => responder.later(self.register(request.clone())),
+            Some(RequestCode::RegisterBroker) => {
+                let (origin, is_long) =
+                    (self.origin.clone(), request.body.len() > LONG_REGISTRATION_BYTES);
+                origin.is_registering.store(true, Relaxed);
+                responder.later(
+                    self.aside(is_long, request, move |state, it| state.register(it, &origin)),
+                )
+            }
             Some(
                 code @ (RequestCode::GetAllTopics
                 | RequestCode::GetTopicsByCluster
@@ -72,11 +86,7 @@ impl Handler for Session {
                 | RequestCode::GetUnitSubTopics
                 | RequestCode::GetUnitSubNonUnitTopics),
             ) => {
-                let (side, state, request) =
-                    (self.state.side.clone(), self.state.clone(), request.clone());
-                responder.later(async move {
-                    side.run(async move { state.topics(code, &request) }).await
-                })
+                responder.later(self.aside(true, request, move |state, it| state.topics(code, it)))
             }
             Some(code) => responder.send(self.answer(code, request)),
             None => responder.send(Reply::not_supported(request)),
@@ -90,8 +100,8 @@ impl Handler for Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if self.has_registered {
-            self.state.routes.write().disconnect(self.connection);
+        if self.origin.is_registering.swap(false, Relaxed) {
+            self.state.routes.write().disconnect(self.origin.connection);
         }
     }
 }
@@ -100,13 +110,20 @@ impl Session {
     pub fn new(state: Arc<State>, connection: &Connection) -> Self {
         let Endpoints { local, peer } = connection.endpoints();
         let is_same_host = peer.ip().is_loopback() || peer.ip() == local.ip();
-        Self {
-            state,
-            connection: connection.id(),
-            reached: local.ip(),
-            is_same_host,
-            has_registered: false,
-        }
+        let origin =
+            Origin { connection: connection.id(), is_same_host, is_registering: false.into() };
+        Self { state, reached: local.ip(), origin: origin.into() }
+    }
+
+    /// Runs `answer` on another thread if it `is_long`.
+    fn aside<F: FnOnce(&State, &Frame) -> Answer + Send + 'static>(
+        &self,
+        is_long: bool,
+        request: &Frame,
+        answer: F,
+    ) -> impl Future<Output = Answer> + use<F> {
+        let (side, state, request) = (self.state.side.clone(), self.state.clone(), request.clone());
+        async move { side.run_if(is_long, async move { answer(&state, &request) }).await }
     }
 
     fn answer(&self, code: RequestCode, request: &Frame) -> Answer {
@@ -215,29 +232,6 @@ impl Session {
         Ok(Reply::ok().json(&BrokerMemberGroup { group }))
     }
 
-    /// The routes change in the connection's own task, so never after it has ended.
-    fn register(&mut self, request: Frame) -> impl Future<Output = Answer> + use<> {
-        self.has_registered = true;
-        let (state, connection, is_same_host) =
-            (self.state.clone(), self.connection, self.is_same_host);
-        async move {
-            let mut broker: RegisterBroker<'_> = request.header()?;
-            required("clusterName", broker.cluster)?;
-            required("brokerName", broker.broker_name)?;
-            // Go's client cuts the addresses out of a route at commas, without regard to quotes.
-            if required("brokerAddr", broker.address)?.contains([',', '"', '\\', '{', '}']) {
-                let rule = "`brokerAddr` must be HOST:PORT";
-                return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, rule));
-            }
-            broker.every_interface &= is_same_host;
-            let (is_long, copy) = (request.body.len() > LONG_REGISTRATION_BYTES, request.clone());
-            let decode = async move { Topics::decode(&copy.header()?, &copy.body) };
-            let topics = state.side.run_if(is_long, decode).await?;
-            let zone = request.fields.get(ZONE_NAME);
-            state.register(Registration { broker, zone, topics, connection })
-        }
-    }
-
     fn hear(&self, request: &Frame) -> Result<Option<DataVersion>, Refusal> {
         let UnregisterBroker { broker_name, address, .. } = request.header()?;
         Ok(self.state.routes.write().hear(Instant::now(), broker_name, address))
@@ -278,10 +272,26 @@ impl Session {
 }
 
 impl State {
-    fn register(&self, mut registration: Registration<'_>) -> Answer {
+    fn register(&self, request: &Frame, origin: &Origin) -> Answer {
+        let mut broker: RegisterBroker<'_> = request.header()?;
+        required("clusterName", broker.cluster)?;
+        required("brokerName", broker.broker_name)?;
+        // Go's client cuts the addresses out of a route at commas, without regard to quotes.
+        if required("brokerAddr", broker.address)?.contains([',', '"', '\\', '{', '}']) {
+            let rule = "`brokerAddr` must be HOST:PORT";
+            return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, rule));
+        }
+        let topics = Topics::decode(&broker, &request.body)?;
         let config = self.config.read();
-        registration.broker.all_topics |= config.registrations_are_complete;
-        let (broker, mut routes) = (registration.broker, self.routes.write());
+        broker.all_topics |= config.registrations_are_complete;
+        broker.every_interface &= origin.is_same_host;
+
+        let mut routes = self.routes.write();
+        if !origin.is_registering.load(Relaxed) {
+            return Err(failure("the connection has ended meanwhile"));
+        }
+        let zone = request.fields.get(ZONE_NAME);
+        let registration = Registration { broker, zone, topics, connection: origin.connection };
         routes.register(Instant::now(), registration).map_err(failure)?;
 
         let (master_address, ha_address) =

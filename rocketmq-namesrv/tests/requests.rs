@@ -53,8 +53,16 @@ impl Peer {
             TopicConfig::new("orders", 4),
             TopicConfig { sys_flag: 1, ..TopicConfig::new("units", 1) },
         ];
+        self.register_topics(topics, body_crc).await
+    }
+
+    async fn register_topics(
+        &self,
+        topics: impl IntoIterator<Item = TopicConfig>,
+        body_crc: i32,
+    ) -> Result<Frame, Refusal> {
         let topics = TopicTable {
-            topics: topics.map(|topic| (topic.name.clone(), topic)).into(),
+            topics: topics.into_iter().map(|topic| (topic.name.clone(), topic)).collect(),
             version: VERSION,
         };
         let UnregisterBroker { cluster, broker_name, address, .. } = BROKER;
@@ -93,6 +101,19 @@ async fn a_registration_with_a_wrong_checksum_or_no_name_changes_nothing() {
             .contains("clusterName")
     );
     assert!(peer.topics(RequestCode::GetAllTopics).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_long_registration_is_whole_when_it_is_answered_and_goes_with_its_connection() {
+    let server = start(NamesrvConfig::default());
+    let (broker, client) = (Peer::of(&server), Peer::of(&server));
+    let names: Vec<_> = (0..2000).map(|number| format!("t{number:04}")).collect();
+    broker.register_topics(names.iter().map(|name| TopicConfig::new(name, 1)), 0).await.unwrap();
+    assert_eq!(client.topics(RequestCode::GetAllTopics).await, names);
+
+    drop(broker);
+    let left = async { while client.route("t0000").await.is_ok() {} };
+    tokio::time::timeout(Duration::from_secs(60), left).await.unwrap();
 }
 
 #[tokio::test]
