@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use rocketmq_stack::auth::{Action, Credentials, Entry, User};
 use rocketmq_stack::client::Client;
 use rocketmq_stack::common::{Records, property};
@@ -155,6 +156,22 @@ async fn metrics_and_logs_match_the_traffic_and_say_whose_they_are() {
     let whose = "service.name=rocketmq-broker service.instance.id=one zone=a \
         deployment.environment.name=test";
     assert!(points.iter().chain(&logs).all(|item| item.is(whose)));
+}
+
+#[tokio::test]
+async fn the_series_of_many_topics_come_in_several_requests_and_none_is_missing() {
+    let (_directory, collector, server) = observed("").await;
+    let topics: Vec<_> = (0..400).map(|number| format!("t{number}")).collect();
+    for some in topics.chunks(50) {
+        join_all(some.iter().map(|topic| send(&server, topic, "", "x"))).await;
+    }
+    stop(server).await;
+
+    let points = collector.points();
+    for name in ["messages_in_total value=1", "throughput_in_total", "message_size value=1"] {
+        assert_eq!(points.iter().filter(|it| it.is(&format!("name=rocketmq_{name}"))).count(), 400);
+    }
+    assert!(collector.exports.lock().iter().filter(|it| it.path.contains("metrics")).count() > 1);
 }
 
 #[tokio::test]
