@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use crate::clients::Clients;
 use crate::error::{Error, Result};
 use crate::ledger::{Ledger, Locked};
+use crate::messaging::Faults;
 use crate::pending::Pending;
 use crate::settings::Settings;
 
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub clock: Clock,
     pub clients: Clients,
     pub unique_ids: UniqueIds,
+    pub faults: Faults,
     /// When this broker began to take writes.
     pub opened_at: parking_lot::Mutex<Timestamp>,
     pub topic_version: watch::Sender<u64>,
@@ -89,6 +91,7 @@ impl Broker {
             clock,
             clients: Clients::default(),
             unique_ids: UniqueIds::default(),
+            faults: Faults::default(),
             topic_version: watch::Sender::new(0),
             recent_topics: Default::default(),
             timer_turn: Mutex::default(),

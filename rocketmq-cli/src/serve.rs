@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use rocketmq_stack::bridge::BridgeConfig;
 use rocketmq_stack::broker::Builder;
 use rocketmq_stack::broker::config::{
-    Advertised, BrokerConfig, FlushDiskType, ValidatedBrokerConfig,
+    Advertised, BrokerConfig, FlushDiskType, Source, ValidatedBrokerConfig,
 };
 use rocketmq_stack::runtime::BoxError;
 use rocketmq_stack::runtime::process::{Environment, print_line};
@@ -53,7 +54,9 @@ enum Flush {
 
 pub async fn run(args: Args) -> Result<(), BoxError> {
     let environment = Environment::of_process();
-    let config = args.broker_config(&environment)?;
+    let mut file = args.config.as_deref().map(|path| Source::read(path, None)).transpose()?;
+    let bridge = file.as_mut().map(BridgeConfig::take_from).transpose()?.flatten();
+    let config = args.broker_config(file, &environment)?;
     let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
     let process = config.start_process(&environment)?;
 
@@ -61,12 +64,15 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
         .with_validated_config(config)
         .build();
     let start = async {
-        let server = Standalone::start_with(
+        let mut server = Standalone::start_with(
             broker,
             Ports { namesrv: args.namesrv_port, grpc: args.grpc_port },
             &process.context,
         )
         .await?;
+        if let Some(bridge) = bridge {
+            server = server.with_bridge(bridge).await?;
+        }
         print_line(format_args!("RocketMQ is ready: {server}"));
         Ok::<_, StandaloneError>(server)
     };
@@ -75,11 +81,12 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
 }
 
 impl Args {
-    fn broker_config(&self, environment: &Environment) -> Result<ValidatedBrokerConfig, BoxError> {
-        let mut config = match &self.config {
-            Some(path) => BrokerConfig::load(path, None)?,
-            None => BrokerConfig::default(),
-        };
+    fn broker_config(
+        &self,
+        file: Option<Source>,
+        environment: &Environment,
+    ) -> Result<ValidatedBrokerConfig, BoxError> {
+        let mut config = file.map(BrokerConfig::from_source).transpose()?.unwrap_or_default();
         if let Some(directory) = &self.data {
             config.set_data_directory(directory);
         }

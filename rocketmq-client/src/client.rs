@@ -13,7 +13,7 @@ use rocketmq_remoting::{
 
 use crate::inbound::{Hook, Inbound, Listeners};
 use crate::routing::Routing;
-use crate::{Error, Result};
+use crate::{Error, LocalBroker, Result};
 
 /// Connections to a cluster, and what is known of its routes. Clones share them.
 ///
@@ -27,6 +27,7 @@ pub(crate) struct Shared {
     pub routing: Routing,
     pub listeners: Arc<Listeners>,
     pub unique_ids: UniqueIds,
+    pub local: Option<Arc<dyn LocalBroker>>,
     pool: Pool,
 }
 
@@ -40,6 +41,7 @@ pub struct ClientBuilder {
     connector: Arc<dyn Connector>,
     credentials: Option<Credentials>,
     hook: Option<Hook>,
+    local: Option<Arc<dyn LocalBroker>>,
 }
 
 impl ClientBuilder {
@@ -63,6 +65,11 @@ impl ClientBuilder {
         Self { connector, ..self }
     }
 
+    /// Offers each single send to a broker in this process before it takes a connection.
+    pub fn local_broker(self, broker: Arc<dyn LocalBroker>) -> Self {
+        Self { local: Some(broker), ..self }
+    }
+
     /// Reaches every server over TLS.
     pub fn tls(self, tls: Tls) -> Self {
         self.connector(Arc::new(tls))
@@ -84,6 +91,9 @@ impl ClientBuilder {
 
     /// Checks the settings. Nothing is sent yet.
     pub fn build(self) -> Result<Client> {
+        if self.timeout.is_zero() {
+            return Err(Error::invalid("with a timeout of zero, every request would fail"));
+        }
         let routing = Routing::new(&self.name_servers, self.route_lifetime)?;
         let listeners = Arc::new(Listeners::new(self.hook));
         let connector = self.credentials.iter().fold(self.connector, |plain, it| it.sign(plain));
@@ -92,8 +102,8 @@ impl ClientBuilder {
             move |address| Inbound::new(address, listeners.clone())
         });
         let id = self.id.unwrap_or_else(|| format!("rust@{:016x}", fastrand::u64(..)));
-        let (timeout, unique_ids) = (self.timeout, UniqueIds::default());
-        Ok(Client(Arc::new(Shared { id, timeout, routing, listeners, unique_ids, pool })))
+        let (timeout, local, unique_ids) = (self.timeout, self.local, UniqueIds::default());
+        Ok(Client(Arc::new(Shared { id, timeout, routing, listeners, unique_ids, local, pool })))
     }
 }
 
@@ -113,6 +123,7 @@ impl Client {
             connector: Arc::new(Tcp),
             credentials: None,
             hook: None,
+            local: None,
         }
     }
 
@@ -157,14 +168,19 @@ impl Client {
     ) -> Result<Frame> {
         let address = self.broker_address(broker).await?;
         let reply = self.call(&address, request, body, timeout).await;
-        let is_ailing = match reply.as_ref().map(Frame::status) {
+        self.note_health(broker, reply.as_ref().map(Frame::status));
+        reply
+    }
+
+    /// Suspects a broker if its answer, or the lack of one, gives cause.
+    pub(crate) fn note_health(&self, broker: &str, answer: Result<ResponseCode, &Error>) {
+        let is_ailing = match answer {
             Ok(code) => matches!(code, ResponseCode::GO_AWAY | ResponseCode::SERVICE_NOT_AVAILABLE),
             Err(error) => error.is_retryable(),
         };
         if is_ailing {
             self.suspect(broker);
         }
-        reply
     }
 
     /// Writes out what is queued, such as one-way sends, and closes every connection.

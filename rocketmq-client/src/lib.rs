@@ -3,33 +3,41 @@
 //! A [`Client`] holds the connections and routes. From it come:
 //!
 //! - a [`Producer`], and a [`TransactionProducer`] for messages that wait for a verdict;
-//! - a [`PopConsumer`], to which brokers lease messages until it acknowledges them, and a
-//!   [`LiteConsumer`], which does the same for lite topics;
+//! - a [`PushConsumer`], which calls a handler for each message in its share of a group's queues;
+//! - a [`PopConsumer`], a stream of messages that brokers lease to it until it acknowledges them,
+//!   and a [`LiteConsumer`], which is the same for lite topics;
 //! - a [`PullConsumer`], which reads queues by offset;
 //! - an [`Admin`], for topics, groups and look-ups.
 //!
 //! Every future may be dropped: a request is sent whole or not at all, and the client stays usable.
 //!
-//! ```no_run
+//! ```
+//! use futures_util::TryStreamExt;
 //! use rocketmq_client::{Client, Message};
 //!
-//! # async fn example() -> rocketmq_client::Result<()> {
-//! let client = Client::new("127.0.0.1:9876")?;
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> rocketmq_client::Result<()> {
+//! # let server = rocketmq_stack::testing::TestBroker::start().await;
+//! # let name_server = server.namesrv_address().to_string();
+//! let client = Client::new(&name_server)?; // such as "127.0.0.1:9876"
 //! client.producer().send(&Message::new("orders", "two coffees").tag("paid")).await?;
 //!
-//! let mut consumer = client.pop_consumer("billing", "orders").start().await?;
-//! for delivery in consumer.pop().await? {
-//!     println!("{:?}", delivery.message().body()?);
+//! let mut orders = client.pop_consumer("billing", "orders").start().await?.into_stream();
+//! while let Some(delivery) = orders.try_next().await? {
+//!     assert_eq!(delivery.message().text()?, "two coffees");
 //!     delivery.ack().await?;
+//! #   break;
 //! }
 //! # Ok(()) }
 //! ```
 
 mod admin;
+mod backoff;
 mod client;
 mod consumer;
 mod error;
 mod inbound;
+mod local;
 mod membership;
 mod message;
 mod producer;
@@ -41,10 +49,11 @@ mod users;
 pub use admin::{Admin, Position};
 pub use client::{Client, ClientBuilder};
 pub use consumer::{
-    Delivery, Lease, LiteConsumer, LiteStart, PopBuilder, PopConsumer, PullBuilder, PullConsumer,
-    Pulled, lease_topic, leases,
+    Delivery, Failure, Lease, LiteConsumer, LiteStart, PopBuilder, PopConsumer, PopRequest,
+    PullBuilder, PullConsumer, Pulled, PushBuilder, PushConsumer, lease_topic, leases,
 };
 pub use error::{Error, Result};
+pub use local::{LocalBroker, Stored};
 pub use message::Message;
 pub use producer::{Producer, Sent, Transaction, TransactionProducer, Verdict};
 pub use received::Received;

@@ -55,6 +55,8 @@ pub(crate) struct Member {
     pub lite_turn: tokio::sync::Mutex<()>,
     /// The connection on which each broker was last greeted.
     greeted: Mutex<HashMap<String, Connection>>,
+    /// Those of them that may have forgotten it.
+    doubted: Mutex<BTreeSet<String>>,
     newly_greeted: Notify,
 }
 
@@ -112,6 +114,7 @@ impl Member {
             lite_topics: None,
             lite_turn: Default::default(),
             greeted: Mutex::default(),
+            doubted: Mutex::default(),
             newly_greeted: Notify::new(),
         }
     }
@@ -137,7 +140,13 @@ impl Member {
     /// Makes sure that `broker` knows this member.
     pub async fn be_known_to(&self, broker: &str) -> Result<()> {
         let is_known = self.greeted.lock().get(broker).is_some_and(|each| !each.is_closed());
-        if is_known { Ok(()) } else { self.greet(broker).await }
+        let is_doubted = self.doubted.lock().remove(broker);
+        if is_known && !is_doubted { Ok(()) } else { self.greet(broker).await }
+    }
+
+    /// Has the next request to `broker` greet it again.
+    pub fn doubt(&self, broker: &str) {
+        self.doubted.lock().insert(broker.to_owned());
     }
 
     /// The body of a request that changes this member's lite subscriptions.

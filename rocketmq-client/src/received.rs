@@ -16,23 +16,25 @@ const MAX_INFLATED_BYTES: usize = 64 << 20;
 pub struct Received {
     bytes: Bytes,
     broker: Arc<str>,
+    /// How often its group was given it before.
+    pub(crate) retries: u32,
 }
 
 impl Received {
-    /// Splits records that lie end to end.
-    pub(crate) fn split(records: &Bytes, broker: &str) -> Result<Vec<Self>> {
-        let broker = Arc::from(broker);
-        let own = |record: Record<'_>| Self {
-            bytes: records.slice_ref(record.as_bytes()),
-            broker: Arc::clone(&broker),
-        };
-        Records(records).map(|record| Ok(own(record?))).collect()
+    /// Splits records that lie end to end, as the named broker stores and sends them.
+    pub fn split(records: &Bytes, broker: &str) -> Result<Vec<Self>> {
+        let broker = Arc::<str>::from(broker);
+        Records(records).map(|record| Ok(Self::new(records, record?, broker.clone()))).collect()
     }
 
     /// Takes the first of `records`.
     pub(crate) fn first(records: &Bytes, broker: &str) -> Result<Self> {
-        let bytes = records.slice_ref(Record::parse(records)?.as_bytes());
-        Ok(Self { bytes, broker: broker.into() })
+        Ok(Self::new(records, Record::parse(records)?, broker.into()))
+    }
+
+    fn new(buffer: &Bytes, record: Record<'_>, broker: Arc<str>) -> Self {
+        let retries = record.message().reconsume_times;
+        Self { bytes: buffer.slice_ref(record.as_bytes()), broker, retries }
     }
 
     /// Every field as it is stored: times, hosts, offsets and flags.
@@ -50,6 +52,16 @@ impl Received {
             return Ok(self.bytes.slice_ref(record.body()));
         }
         Ok(compression::inflate(record.body(), MAX_INFLATED_BYTES)?.into())
+    }
+
+    /// The [body](Self::body) as text, with U+FFFD in place of what is not UTF-8.
+    pub fn text(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.body()?).into_owned())
+    }
+
+    /// Which delivery of the message to its group this is, counted from 1.
+    pub fn attempt(&self) -> u32 {
+        self.retries.saturating_add(1)
     }
 
     /// The id that the send returned.

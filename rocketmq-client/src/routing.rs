@@ -181,7 +181,7 @@ impl Client {
         });
     }
 
-    async fn look_up(&self, topic: &str) -> Result<Arc<Route>> {
+    pub(crate) async fn look_up(&self, topic: &str) -> Result<Arc<Route>> {
         let reply = self.call_name_server(&GetRoute { topic }, &[]).await?;
         if reply.status() == ResponseCode::TOPIC_NOT_EXIST {
             return Err(Error::TopicNotFound(topic.to_owned()));

@@ -39,13 +39,16 @@ impl fmt::Display for OffsetId {
         let mut bytes = [0; 28];
         put_host(&mut &mut bytes[..], ip, self.broker.port());
         bytes[host_bytes..][..8].copy_from_slice(&self.position.to_be_bytes());
-        // Every send formats one, and `{:X}` costs five times as much.
-        let digits =
-            bytes.map(|byte| [byte >> 4, byte & 15].map(|n| b"0123456789ABCDEF"[n as usize]));
+        let digits = bytes.map(hex_digits);
         f.write_str(
             str::from_utf8(digits[..host_bytes + 8].as_flattened()).map_err(|_| fmt::Error)?,
         )
     }
+}
+
+/// Every send formats two ids, and `{:X}` costs five times as much.
+fn hex_digits(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|n| b"0123456789ABCDEF"[n as usize])
 }
 
 impl FromStr for OffsetId {
@@ -79,7 +82,8 @@ impl UniqueIds {
         // Java's look-up reads bytes 10 to 13 as milliseconds into the month, and searches from
         // that time on, so they stay zero. The counter lies on both sides of them.
         let id = self.prefix.wrapping_add(u128::from(count));
-        format!("{:020X}00000000{:04X}", id >> 16 & ((1 << 80) - 1), id as u16)
+        let digits = (id >> 16 << 48 | id & 0xFFFF).to_be_bytes().map(hex_digits);
+        String::from_utf8(digits.as_flattened().into()).expect("digits are ASCII")
     }
 }
 
@@ -147,7 +151,7 @@ mod tests {
         let ids = UniqueIds::default();
         let made: std::collections::HashSet<_> = (0..70_000).map(|_| ids.next()).collect();
         assert_eq!(made.len(), 70_000);
-        assert!(made.iter().all(|id| id.len() == 32));
+        assert!(made.iter().all(|id| id.len() == 32 && id[20..28] == *"00000000"));
     }
 
     #[test]

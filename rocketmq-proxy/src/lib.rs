@@ -8,16 +8,22 @@
 //!
 //! [`ProxyRuntime::builder`] replaces any of these parts, and the [`ClientSessionRegistry`].
 //!
-//! ```no_run
-//! use rocketmq_proxy::{ProxyConfig, ProxyRuntime};
+//! ```
+//! use rocketmq_proxy::{ProxyConfig, ProxyMode, ProxyRuntime};
 //!
-//! #[tokio::main]
-//! async fn main() -> rocketmq_proxy::ProxyResult<()> {
-//!     let mut config = ProxyConfig::default();
-//!     config.cluster.namesrv_addr = Some("127.0.0.1:9876".into());
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let data = tempfile::tempdir()?;
+//! // Before a cluster, keep the default mode and set `config.cluster.namesrv_addr`.
+//! let mut config = ProxyConfig { mode: ProxyMode::Local, ..ProxyConfig::default() };
+//! config.local.store_root_dir = Some(data.path().into());
+//! config.local.broker_listen_port = Some(0);
+//! config.grpc.listen_addr.set_port(0);
 //!
-//!     ProxyRuntime::builder(config).build().serve().await
-//! }
+//! let proxy = ProxyRuntime::builder(config).build().start().await?;
+//! println!("gRPC clients connect to {}", proxy.grpc_addr());
+//! proxy.shutdown().await?;
+//! # Ok(()) }
 //! ```
 
 mod auth;

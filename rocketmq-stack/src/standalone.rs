@@ -9,12 +9,17 @@ use rocketmq_broker::config::{BrokerConfig, ConfigError, Listener, MAIN_LISTENER
 use rocketmq_broker::{
     Broker, BrokerBootstrap, BrokerStartupError, Builder, Configured, Initialized, Running,
 };
+use rocketmq_client::{Client, ClientBuilder};
 use rocketmq_namesrv::{NameServer, NamesrvConfig, StartError};
 use rocketmq_proxy::{LocalServiceManager, Proxy, ProxyConfig, ProxyError, ProxyRuntime};
 use rocketmq_runtime::{
     BoxError, ChildServiceContext, ReadinessCheck, Service, ServiceContext, ShutdownReport,
     TelemetryRuntimeGuard,
 };
+
+#[cfg(feature = "bridge")]
+use crate::bridge::{Bridge, BridgeConfig, BridgeError};
+use crate::in_process::{Entrances, Passage};
 
 /// The settings of a [`Standalone`].
 #[derive(Clone, Debug)]
@@ -62,6 +67,7 @@ impl StandaloneConfig {
 
 /// Why a [`Standalone`] did not start. Whatever had started has been stopped.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum StandaloneError {
     /// The settings contradict each other.
     #[error(transparent)]
@@ -75,12 +81,17 @@ pub enum StandaloneError {
     /// The gRPC proxy did not start.
     #[error(transparent)]
     Proxy(#[from] ProxyError),
+    /// The Dubbo bridge did not start.
+    #[cfg(feature = "bridge")]
+    #[error(transparent)]
+    Bridge(#[from] BridgeError),
 }
 
 /// What `rocketmq serve` runs: a name server, a broker that is registered with it, and a gRPC
 /// proxy before that broker.
 ///
 /// ```
+/// use rocketmq_stack::client::Message;
 /// use rocketmq_stack::{Standalone, StandaloneConfig};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
@@ -88,6 +99,7 @@ pub enum StandaloneError {
 /// let directory = tempfile::tempdir()?;
 /// let server = Standalone::start(StandaloneConfig::new(directory.path()).on_free_ports()).await?;
 /// println!("give any RocketMQ client the name server {}", server.namesrv_address());
+/// server.client().producer().send(&Message::new("orders", "two coffees")).await?;
 /// assert!(server.shutdown().await.is_healthy());
 /// # Ok(()) }
 /// ```
@@ -97,6 +109,9 @@ pub struct Standalone {
     broker: BrokerBootstrap<Running>,
     /// That of the main listener, and then those of the others that ask for one.
     name_servers: Vec<(String, NameServer)>,
+    pub(crate) entrances: Arc<Entrances>,
+    #[cfg(feature = "bridge")]
+    bridges: Vec<Bridge>,
 }
 
 impl Standalone {
@@ -113,6 +128,15 @@ impl Standalone {
     pub async fn start_with(
         broker: BrokerBootstrap<Configured>,
         ports: Ports,
+        context: &ServiceContext,
+    ) -> Result<Self, StandaloneError> {
+        Self::assemble(broker, ports, ProxyConfig::default(), context).await
+    }
+
+    pub(crate) async fn assemble(
+        broker: BrokerBootstrap<Configured>,
+        ports: Ports,
+        proxy: ProxyConfig,
         context: &ServiceContext,
     ) -> Result<Self, StandaloneError> {
         broker.config().check_role_is_fixed()?;
@@ -132,10 +156,18 @@ impl Standalone {
             }
         };
         let error = match started {
-            Ok(broker) => match start_proxy(&broker, ports.grpc, context).await {
+            Ok(broker) => match start_proxy(&broker, proxy, ports.grpc, context).await {
                 Ok(proxy) => {
                     name_servers.iter().for_each(|(_, server)| server.report_to(broker.observer()));
-                    return Ok(Self { proxy, broker, name_servers });
+                    let entrances = Arc::new(Entrances::new(&name_servers[0].1, &broker));
+                    return Ok(Self {
+                        proxy,
+                        broker,
+                        name_servers,
+                        entrances,
+                        #[cfg(feature = "bridge")]
+                        bridges: Vec::new(),
+                    });
                 }
                 Err(error) => {
                     broker.shutdown().await;
@@ -146,6 +178,40 @@ impl Standalone {
         };
         stop_name_servers(name_servers, &mut ShutdownReport::default()).await;
         Err(error)
+    }
+
+    /// Adds a Dubbo bridge, which reaches this server with no socket and stops before it does.
+    #[cfg(feature = "bridge")]
+    pub async fn with_bridge(mut self, config: BridgeConfig) -> Result<Self, StandaloneError> {
+        let started = if self.broker.security().guard.is_some() && config.credentials.is_none() {
+            let remedy = "authentication is on, so set `bridge.accessKey` and `bridge.secretKey`";
+            Err(BridgeError::new("reach the broker", remedy))
+        } else {
+            Bridge::start(self.client_builder(), config).await
+        };
+        match started {
+            Ok(bridge) => {
+                self.bridges.push(bridge);
+                Ok(self)
+            }
+            Err(error) => {
+                self.shutdown().await;
+                Err(error.into())
+            }
+        }
+    }
+
+    /// A new client that reaches this server with no socket.
+    pub fn client(&self) -> Client {
+        self.client_builder().build().expect("the default settings are valid")
+    }
+
+    /// The same, to be given credentials or other settings. The broker's rules of access apply to
+    /// it as to any client; the name server trusts it.
+    pub fn client_builder(&self) -> ClientBuilder {
+        let passage = Arc::new(Passage::default());
+        passage.lead_to(&self.entrances);
+        passage.client_builder()
     }
 
     /// The address to give to clients in this process or on this host.
@@ -196,10 +262,10 @@ impl Standalone {
 
 async fn start_proxy(
     broker: &BrokerBootstrap<Running>,
+    mut config: ProxyConfig,
     port: u16,
     context: &ServiceContext,
 ) -> Result<Proxy, ProxyError> {
-    let mut config = ProxyConfig::default();
     config.grpc.listen_addr = SocketAddr::new(broker.address().ip(), port);
     config.mode = rocketmq_proxy::ProxyMode::Local;
     config.cluster.broker_cluster_name.clone_from(&broker.broker().settings().cluster_name);
@@ -248,7 +314,7 @@ async fn stop_name_servers(name_servers: Vec<(String, NameServer)>, report: &mut
 }
 
 /// Where this host reaches something that listens on `address`.
-fn dialable(address: SocketAddr) -> SocketAddr {
+pub(crate) fn dialable(address: SocketAddr) -> SocketAddr {
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
@@ -258,6 +324,10 @@ fn dialable(address: SocketAddr) -> SocketAddr {
 
 impl Service for Standalone {
     async fn stop(self, report: &mut ShutdownReport) {
+        #[cfg(feature = "bridge")]
+        for bridge in self.bridges {
+            report.finish("bridge", bridge.shutdown()).await;
+        }
         self.proxy.stop(report).await;
         self.broker.stop(report).await;
         stop_name_servers(self.name_servers, report).await;
@@ -282,7 +352,12 @@ impl fmt::Display for Standalone {
             }
         }
         let (grpc, data) = (self.proxy.grpc_addr(), self.broker.config().store_root().display());
-        write!(f, "{}, gRPC on {grpc}, data in {data}", self.broker)
+        write!(f, "{}, gRPC on {grpc}, ", self.broker)?;
+        #[cfg(feature = "bridge")]
+        for address in self.bridges.iter().filter_map(Bridge::publisher_address) {
+            write!(f, "Dubbo publisher on {address}, ")?;
+        }
+        write!(f, "data in {data}")
     }
 }
 

@@ -47,6 +47,11 @@ impl QueueLocks {
         self.0.get(group).is_some_and(|locks| locks.values().any(|lock| now < lock.until))
     }
 
+    pub fn extend(&mut self, time: Duration) {
+        let locks = self.0.values_mut().flat_map(HashMap::values_mut);
+        locks.for_each(|lock| lock.until = lock.until + time);
+    }
+
     pub fn expire(&mut self, now: Timestamp) {
         self.0.retain(|_, locks| {
             locks.retain(|_, lock| now < lock.until);

@@ -161,6 +161,12 @@ impl Clients {
         self.change(|registry| registry.expire(now))
     }
 
+    /// Gives every membership and lock `time` more.
+    pub(crate) fn excuse(&self, time: Duration) {
+        self.locks.lock().extend(time);
+        self.registry.write().excuse(time);
+    }
+
     fn change<T>(&self, apply: impl FnOnce(&mut Registry) -> T) -> T {
         let mut registry = self.registry.write();
         let result = apply(&mut registry);

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use rocketmq_common::Timestamp;
@@ -76,7 +77,13 @@ impl Registry {
         self.links.entry(address_of(&client.link)).or_default().insert(client.id.clone());
         let arrival = || Presence { client: client.clone(), heard: HashMap::default() };
         let presence = self.clients.entry(client.into()).or_insert_with(arrival);
-        presence.heard.insert((role, group.to_owned()), now);
+        let heard = presence.heard.entry((role, group.to_owned())).or_default();
+        *heard = now.max(*heard);
+    }
+
+    pub fn excuse(&mut self, time: Duration) {
+        let heard = self.clients.values_mut().flat_map(|presence| presence.heard.values_mut());
+        heard.for_each(|heard| *heard = *heard + time);
     }
 
     pub fn leave(&mut self, key: &Key, role: Role, group: &str) {

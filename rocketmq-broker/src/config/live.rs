@@ -1,6 +1,6 @@
 //! What may change while the broker runs: a few settings on request, and the log filter.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use rocketmq_remoting::{Refusal, ResponseCode};
 use rocketmq_runtime::config::UpdateError;
 use rocketmq_runtime::{LogFilter, TelemetryRuntimeGuard};
 
-use super::{BrokerConfig, Format, SCHEMA};
+use super::{BrokerConfig, ConfigError, Format, SCHEMA, Source};
 use crate::{Broker, Pending};
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(1);
@@ -91,8 +91,7 @@ pub(crate) async fn follow_log_filter(
     loop {
         tokio::time::sleep(RELOAD_PERIOD).await;
         let (path, format) = file.clone();
-        let read =
-            move || BrokerConfig::load(path, Some(format)).map(|config| config.logging.filter);
+        let read = move || read_log_filter(&path, format);
         let Ok(found) = tokio::task::spawn_blocking(read).await else { return };
         match &found {
             _ if found == last => {}
@@ -106,4 +105,15 @@ pub(crate) async fn follow_log_filter(
         }
         last = found;
     }
+}
+
+/// Reads only the keys of logging, since the file may also hold keys of the broker's host.
+fn read_log_filter(path: &Path, format: Format) -> Result<LogFilter, ConfigError> {
+    let is_for_logging = |name: &str| {
+        let mut keys = SCHEMA.keys.iter().filter(|key| key.path.starts_with("logging."));
+        name.starts_with("logging.") || keys.any(|key| key.name(format) == name)
+    };
+    let mut source = Source::read(path, Some(format))?;
+    source.assignments.retain(|assignment| is_for_logging(&assignment.key));
+    Ok(BrokerConfig::from_source(source)?.logging.filter)
 }

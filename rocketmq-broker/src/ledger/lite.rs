@@ -186,6 +186,11 @@ impl LiteReaders {
         self.everything.iter().for_each(|agenda| agenda.bell.notify_waiters());
     }
 
+    /// Lets every client be silent for `time` longer.
+    pub fn excuse(&mut self, time: Duration) {
+        self.clients.values_mut().for_each(|client| client.seen_at = client.seen_at + time);
+    }
+
     /// Forgets silent clients, and says how many subscriptions are left.
     pub fn expire(&mut self, now: Timestamp) -> usize {
         let silent = self.clients.iter().filter(|(_, client)| client.seen_at + CLIENT_LIFE <= now);

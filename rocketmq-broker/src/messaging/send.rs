@@ -118,6 +118,7 @@ impl Broker {
         let target = self.admit(&mut locked, slice::from_ref(&checked), options, now)?;
         let sent = self.accept(&mut locked, target, &checked);
         let created_topic = locked.state.topics_made > known;
+        self.0.faults.after_storing(message.topic)?;
         Ok(self.pending(locked, Sent { created_topic, ..sent }))
     }
 
@@ -151,6 +152,7 @@ impl Broker {
         let created_topic = locked.state.topics_made > known;
         let store = |checked| Sent { created_topic, ..self.accept(&mut locked, target, checked) };
         let sent = batch.iter().map(store).collect();
+        self.0.faults.after_storing(first.topic)?;
         Ok(self.pending(locked, sent))
     }
 
@@ -192,6 +194,7 @@ impl Broker {
             return Err(Error::Busy);
         }
         let (first, name) = (&batch[0], batch[0].message.topic);
+        self.0.faults.before_storing(name)?;
         if first.traits.transactional {
             super::transactions::check_room(&locked.state)?;
         }

@@ -6,6 +6,7 @@
 
 mod dubbo;
 mod grpc;
+mod harness;
 mod ledger;
 mod load;
 mod meter;
@@ -32,11 +33,14 @@ enum Workload {
     Grpc(grpc::Workload),
     /// Call a Dubbo method that returns its byte[] argument
     Dubbo(dubbo::Args),
+    /// Start the brokers of the test harness, and time that
+    Harness(harness::Args),
 }
 
 pub async fn run(args: Args) -> Result<()> {
     match args.workload {
         Workload::Dubbo(args) => dubbo::run(args).await,
+        Workload::Harness(args) => harness::run(args).await,
         Workload::Remoting(workload) => remoting::run(workload).await,
         Workload::Grpc(workload) => grpc::run(workload).await,
     }

@@ -42,6 +42,9 @@ async fn every_workload_reads_back_what_it_sent_and_leaves_nothing_behind() {
     for (arguments, messages) in [
         ("send --count 100 --runs 2", 200),
         ("send --count 10 --batch 7 --size 16", 70),
+        ("client --count 40", 40),
+        ("client --count 40 --embedded inner", 40),
+        ("client --count 40 --embedded inner --tcp", 40),
         ("pull --backlog 3 --count 20", 3),
         ("pop --backlog 100 --count 1 --batch 5 --warm-ups 1", 100),
         ("timer --count 50 --rate 1000 --delay 100ms --spread 50ms", 50),
@@ -67,6 +70,17 @@ async fn a_named_topic_is_kept_and_its_older_messages_do_not_count() {
 
     assert_eq!(report["check"]["acknowledged"], 20);
     assert!(report["server"]["anonymous_mib"].as_f64().unwrap() > 0.0);
+}
+
+#[tokio::test]
+async fn the_harness_is_timed_to_its_start_and_to_its_first_send() {
+    let directory = TempDir::new().unwrap();
+    let output = rocketmq(directory.path(), "bench harness --count 3 --json").output().await;
+    let report: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+
+    let longest = |figure: &str| report[figure]["max"].as_f64().unwrap();
+    assert_eq!(report["brokers"], 3);
+    assert!(0.0 < longest("start_ms") && longest("start_ms") <= longest("first_send_ms"));
 }
 
 #[tokio::test]

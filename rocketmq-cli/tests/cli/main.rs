@@ -1,6 +1,7 @@
 //! Tests of the `rocketmq` binary.
 
 mod bench;
+mod bridge;
 #[cfg(all(feature = "otlp-logs", feature = "otlp-metrics", feature = "otlp-traces"))]
 mod collector;
 mod metrics;

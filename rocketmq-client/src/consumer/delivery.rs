@@ -33,7 +33,6 @@ pub struct Delivery {
     pub(super) source: Arc<Source>,
     pub(super) message: Received,
     pub(super) receipt: Receipt,
-    pub(super) retries: u32,
 }
 
 impl Delivery {
@@ -44,7 +43,7 @@ impl Delivery {
 
     /// Which delivery of the message to this group this is, counted from 1.
     pub fn attempt(&self) -> u32 {
-        self.retries.saturating_add(1)
+        self.message.attempt()
     }
 
     /// Tells the broker that the message is done with.
@@ -81,6 +80,16 @@ impl Delivery {
 
     /// Makes the lease end `invisible` from now: later to gain time, or sooner to retry.
     pub async fn change_invisible(&mut self, invisible: Duration) -> Result<()> {
+        self.move_lease(invisible, false).await
+    }
+
+    /// Gives back a message that nobody has looked at. If that fails, its lease runs out.
+    pub(super) async fn release(mut self) {
+        _ = self.move_lease(Duration::ZERO, true).await;
+    }
+
+    /// With `suspend`, the next delivery does not count as a retry.
+    async fn move_lease(&mut self, invisible: Duration, suspend: bool) -> Result<()> {
         let Self { source, receipt, .. } = &*self;
         let request = ChangeInvisibleTime {
             consumer_group: &source.group,
@@ -90,7 +99,7 @@ impl Delivery {
             offset: receipt.offset as i64,
             receipt: &receipt.to_string(),
             invisible_time: millis(invisible),
-            suspend: false,
+            suspend,
         };
         let reply = source.client.ask(self.message.broker(), &request, &[]).await?;
         let changed: ChangeInvisibleTimeReply = reply.header()?;

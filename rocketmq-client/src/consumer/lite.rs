@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// Takes messages on lease from the lite topics that it subscribes to, in order within each.
 pub struct LiteConsumer {
-    consumer: PopConsumer,
+    pub(super) consumer: PopConsumer,
     lite_topics: LiteTopics,
 }
 
@@ -71,6 +71,11 @@ impl LiteConsumer {
     /// As [`PopConsumer::pop`].
     pub async fn pop(&mut self) -> Result<Vec<Delivery>> {
         self.consumer.pop().await
+    }
+
+    /// As [`PopConsumer::receive`].
+    pub async fn receive(&mut self) -> Result<Delivery> {
+        self.consumer.receive().await
     }
 
     /// If this stops half way, the next heartbeat restores the old list on every broker.

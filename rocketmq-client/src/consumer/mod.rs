@@ -1,16 +1,21 @@
-//! Reading messages: by offset, or on lease.
+//! Reading messages: by offset, on lease, or pushed to a handler.
 
 mod delivery;
 mod lease;
 mod lite;
+mod poll;
 mod pop;
 mod pull;
+mod push;
+mod stream;
 
 pub use delivery::Delivery;
 pub use lease::{Lease, lease_topic, leases};
 pub use lite::{LiteConsumer, LiteStart};
+pub use poll::PopRequest;
 pub use pop::{PopBuilder, PopConsumer};
 pub use pull::{PullBuilder, PullConsumer, Pulled};
+pub use push::{Failure, PushBuilder, PushConsumer};
 
 /// The most messages that one request asks for unless told otherwise, and the most that a pop may.
 const BATCH: u16 = 32;

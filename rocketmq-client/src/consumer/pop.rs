@@ -3,23 +3,30 @@
 //! It keeps one poll open on every broker of its topic. A poll outlives the call that started it,
 //! and the next call takes what it found, so cancelling a call loses nothing.
 
+use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use futures_util::future::join_all;
 use rocketmq_common::filter::Filter;
 use rocketmq_common::name;
 use rocketmq_remoting::body::{ConsumeFrom, ConsumeType, ConsumerData, MessageModel};
-use rocketmq_remoting::header::{NotifyUnsubscribeLite, Peek, Pop, PopLite};
-use rocketmq_remoting::{Frame, RequestCode, ResponseCode};
+use rocketmq_remoting::header::{NotifyUnsubscribeLite, Peek};
+use rocketmq_remoting::{RequestCode, ResponseCode};
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::delivery::Source;
-use super::{BATCH, Delivery, Lease, WAIT, leases};
+use super::poll::Poll;
+use super::stream::SHORTEST_ROUND;
+use super::{BATCH, Delivery, WAIT};
+use crate::backoff::Backoff;
 use crate::inbound::Subject;
-use crate::membership::{LiteTopics, Member, Membership, subscription};
-use crate::{Client, Error, Received, Result, Route, millis, now};
+use crate::membership::{LiteTopics, Membership, subscription};
+use crate::{Client, Error, Received, Result, Route};
 
 /// How often a waiting consumer looks whether its topic has been created.
 const ROUTE_POLL: Duration = Duration::from_millis(250);
@@ -35,11 +42,11 @@ pub struct PopBuilder {
 
 pub(super) struct Terms {
     pub filter: Filter,
-    batch: u16,
-    invisible: Duration,
+    pub batch: u16,
+    pub invisible: Duration,
     wait: Duration,
     pub skips_backlog: bool,
-    is_ordered: bool,
+    pub is_ordered: bool,
 }
 
 /// Takes messages of one topic on lease, sharing them with the other members of its group.
@@ -52,17 +59,12 @@ pub struct PopConsumer {
     polling: HashSet<String>,
     /// The ids of ordered polls whose reply was lost. Repeating one gets the same batch at once.
     lost_attempts: HashMap<String, String>,
-}
-
-/// One pop from one broker.
-struct Poll {
-    member: Arc<Member>,
-    source: Arc<Source>,
-    terms: Arc<Terms>,
-    broker: String,
-    attempt_id: String,
-    started: Instant,
-    wait: Duration,
+    /// What the last poll brought and no caller has taken yet, and when it came.
+    ready: VecDeque<Delivery>,
+    ready_since: Instant,
+    backoff: Backoff,
+    /// Set when `receive` has to pause before it polls again.
+    resume_at: Option<Instant>,
 }
 
 struct Polled {
@@ -168,6 +170,10 @@ impl PopBuilder {
             polls: JoinSet::new(),
             polling: HashSet::default(),
             lost_attempts: HashMap::default(),
+            ready: VecDeque::new(),
+            ready_since: Instant::now(),
+            backoff: Backoff::default(),
+            resume_at: None,
         })
     }
 }
@@ -178,6 +184,41 @@ impl PopConsumer {
     /// It fails only if no broker answered, or if the topic still does not exist. It is safe to
     /// cancel: what arrives meanwhile is kept for the next call, for as long as its lease lasts.
     pub async fn pop(&mut self) -> Result<Vec<Delivery>> {
+        self.fill().await?;
+        Ok(take(&mut self.ready).into())
+    }
+
+    /// Waits for the next message, however long that takes. It is safe to cancel.
+    ///
+    /// It waits out errors that [may pass](Error::is_retryable), and returns the others.
+    pub async fn receive(&mut self) -> Result<Delivery> {
+        loop {
+            if let Some(time) = self.resume_at {
+                sleep_until(time).await;
+            }
+            let began = Instant::now();
+            if let Err(error) = self.fill().await {
+                let pause = self.backoff.after(&self.source.group, &error);
+                self.resume_at = Some(Instant::now() + pause);
+                if error.is_retryable() {
+                    continue;
+                }
+                return Err(error);
+            }
+            self.backoff = Backoff::default();
+            self.resume_at = self.ready.is_empty().then(|| began + SHORTEST_ROUND);
+            if let Some(delivery) = self.ready.pop_front() {
+                return Ok(delivery);
+            }
+        }
+    }
+
+    /// Waits until `ready` holds messages whose leases still run, or the wait is over.
+    async fn fill(&mut self) -> Result<()> {
+        if !self.ready.is_empty() && self.ready_since.elapsed() < self.terms.invisible {
+            return Ok(());
+        }
+        self.ready.clear();
         let began = Instant::now();
         let wait = self.terms.wait;
         let time_left = || wait.saturating_sub(began.elapsed());
@@ -194,10 +235,11 @@ impl PopConsumer {
             }
             match outcome {
                 Ok(found) if !found.is_empty() && ended.elapsed() < self.terms.invisible => {
-                    return Ok(found);
+                    (self.ready, self.ready_since) = (found.into(), ended);
+                    return Ok(());
                 }
                 _ if poll.started < began => self.poll(&poll.broker, time_left()),
-                Ok(_) => quiet = Ok(Vec::new()),
+                Ok(_) => quiet = Ok(()),
                 Err(error) => quiet = quiet.or(Err(error)),
             }
         }
@@ -253,77 +295,19 @@ impl PopConsumer {
     }
 }
 
-impl Poll {
-    async fn run(&self) -> Result<Vec<Delivery>> {
-        let Self { source, broker, .. } = self;
-        self.member.be_known_to(broker).await?;
-        let reply = self.send().await?;
-        match reply.status() {
-            ResponseCode::POLLING_TIMEOUT | ResponseCode::PULL_NOT_FOUND => return Ok(Vec::new()),
-            ResponseCode::TOPIC_NOT_EXIST => source.client.0.routing.forget(&source.topic),
-            _ => {}
-        }
-        let reply = reply.success()?;
-        let leases = leases(&reply, &source.topic, broker, source.is_lite)?;
-        let deliver = |(message, Lease { receipt, retries, .. })| Delivery {
-            source: source.clone(),
-            message,
-            receipt,
-            retries,
+/// Gives back what it has leased and not handed out, and what its open polls still bring.
+impl Drop for PopConsumer {
+    fn drop(&mut self) {
+        let (mut unclaimed, mut polls) = (Vec::from(take(&mut self.ready)), take(&mut self.polls));
+        let give_back = async move {
+            loop {
+                join_all(unclaimed.into_iter().map(Delivery::release)).await;
+                let Some(Ok(polled)) = polls.join_next().await else { return };
+                unclaimed = polled.outcome.unwrap_or_default();
+            }
         };
-        let deliveries = Received::split(&reply.body, broker)?.into_iter().zip(leases).map(deliver);
-        // Apache's broker compares only the hashes of tags.
-        let filter = &self.terms.filter;
-        let (wanted, strays): (Vec<_>, Vec<_>) = deliveries.partition(|each| {
-            filter.is_sql() || filter.matches(each.message.record().properties())
-        });
-        if let Err(error) = Delivery::ack_all(&strays).await {
-            tracing::debug!(%error, "could not pass over messages with other tags");
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(give_back);
         }
-        Ok(wanted)
-    }
-
-    async fn send(&self) -> Result<Frame> {
-        let Source { client, group, topic, is_lite } = &*self.source;
-        let Terms { filter, batch, invisible, skips_backlog, is_ordered, .. } = &*self.terms;
-        let pop = Pop {
-            consumer_group: group,
-            topic,
-            queue_id: -1,
-            max_messages: (*batch).into(),
-            invisible_time: millis(*invisible),
-            poll_time: millis(self.wait),
-            born_time: now().0 as i64,
-            init_mode: (*skips_backlog).into(),
-            expression_type: Some(filter.kind()),
-            expression: Some(filter.expression()),
-            order: *is_ordered,
-            attempt_id: Some(&self.attempt_id),
-        };
-        let timeout = self.wait.saturating_add(client.timeout());
-        if !is_lite {
-            return client.call_broker(&self.broker, &pop, &[], timeout).await;
-        }
-        let Pop {
-            consumer_group,
-            max_messages,
-            invisible_time,
-            poll_time,
-            born_time,
-            attempt_id,
-            ..
-        } = pop;
-        let client_id = &self.member.id;
-        let pop = PopLite {
-            client_id,
-            consumer_group,
-            topic,
-            max_messages,
-            invisible_time,
-            poll_time,
-            born_time,
-            attempt_id,
-        };
-        client.call_broker(&self.broker, &pop, &[], timeout).await
     }
 }

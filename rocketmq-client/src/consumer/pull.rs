@@ -14,7 +14,7 @@ use rocketmq_remoting::header::{
     GetConsumerList, OffsetReply, Pull, PullReply, QueryConsumerOffset, SendBack,
     UpdateConsumerOffset,
 };
-use rocketmq_remoting::{Frame, Request, RequestCode, ResponseCode};
+use rocketmq_remoting::{Frame, Refusal, Request, RequestCode, ResponseCode};
 use tokio::sync::Notify;
 
 use super::{BATCH, WAIT};
@@ -25,9 +25,9 @@ use crate::{Client, Error, Received, Result, millis};
 /// The settings of a [`PullConsumer`].
 #[must_use]
 pub struct PullBuilder {
-    client: Client,
-    group: String,
-    filters: BTreeMap<String, Filter>,
+    pub(super) client: Client,
+    pub(super) group: String,
+    pub(super) filters: BTreeMap<String, Filter>,
     batch: u16,
     wait: Duration,
 }
@@ -82,6 +82,15 @@ impl PullBuilder {
 
     /// Joins the group. The topics need not exist yet.
     pub async fn start(self) -> Result<PullConsumer> {
+        self.join(ConsumeType::Pull, MessageModel::Clustering, ConsumeFrom::First).await
+    }
+
+    pub(super) async fn join(
+        self,
+        consume_type: ConsumeType,
+        model: MessageModel,
+        consume_from: ConsumeFrom,
+    ) -> Result<PullConsumer> {
         name::check_group(&self.group)?;
         self.filters.keys().try_for_each(|topic| name::check_topic(topic))?;
         if self.filters.is_empty() || self.batch == 0 {
@@ -98,9 +107,9 @@ impl PullBuilder {
         })?;
         let consumer = ConsumerData {
             group: self.group.clone(),
-            consume_type: ConsumeType::Pull,
-            model: MessageModel::Clustering,
-            consume_from: ConsumeFrom::First,
+            consume_type,
+            model,
+            consume_from,
             subscriptions: self
                 .filters
                 .iter()
@@ -128,15 +137,33 @@ impl PullConsumer {
     /// This member's share of a topic's queues, divided as the Java and Go clients do by default.
     /// Ask again after [`members_changed`](Self::members_changed), and now and then for new queues.
     pub async fn assigned_queues(&self, topic: &str) -> Result<Vec<MessageQueue>> {
-        let queues = self.settings.client.route(topic).await?.readable_queues();
-        let Some(any) = queues.first() else { return Ok(queues) };
-        let request = GetConsumerList { consumer_group: &self.settings.group };
-        let mut members =
-            self.ask(&any.broker_name, &request, &[]).await?.json::<ConsumerList>()?.client_ids;
-        members.sort_unstable();
-        let place = members.iter().position(|member| member == self.id());
-        Ok(place
-            .map_or(Vec::new(), |place| queues[share(queues.len(), members.len(), place)].to_vec()))
+        let route = self.settings.client.route(topic).await?;
+        let (queues, mut outcome) = (route.readable_queues(), Ok(Vec::new()));
+        for (broker, _) in route.readable() {
+            match self.place_at(broker).await {
+                Ok((place, members)) => {
+                    return Ok(queues[share(queues.len(), members, place)].into());
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    /// This member's place among those that `broker` knows, and their number.
+    async fn place_at(&self, broker: &str) -> Result<(usize, usize)> {
+        let request = GetConsumerList { consumer_group: self.group() };
+        let place = async {
+            let reply = self.ask(broker, &request, &[]).await?;
+            let members = reply.json::<ConsumerList>()?.client_ids;
+            if !members.iter().any(|member| member == self.id()) {
+                let remark = format!("{broker} does not list this member of {}", self.group());
+                return Err(Refusal::new(ResponseCode::SYSTEM_ERROR, remark).into());
+            }
+            Ok((members.iter().filter(|member| member.as_str() < self.id()).count(), members.len()))
+        };
+        // A broker drops a member that has fallen silent, and does not say so.
+        place.await.inspect_err(|_| self.membership.member.doubt(broker))
     }
 
     /// Waits until a broker says that a member has joined or left since this last returned.
@@ -219,12 +246,12 @@ impl PullConsumer {
     /// Has a message come again in the [retry topic](Self::retry_topic), after a delay that grows
     /// each time. When the group's retries are used up it becomes a dead letter instead.
     pub async fn send_back(&self, message: &Received) -> Result<()> {
-        self.hand_back(message, 0).await
+        self.hand_back(message, 0, None).await
     }
 
     /// Copies a message to the group's dead letters at once.
     pub async fn dead_letter(&self, message: &Received) -> Result<()> {
-        self.hand_back(message, -1).await
+        self.hand_back(message, -1, None).await
     }
 
     /// Takes or renews this member's lock on a queue, and says whether it holds it. A lock lapses
@@ -245,14 +272,32 @@ impl PullConsumer {
         body::encode(&QueueLocks { consumer_group, client_id, queues: vec![queue.clone()] })
     }
 
-    async fn hand_back(&self, message: &Received, delay_level: i32) -> Result<()> {
+    pub(super) fn client(&self) -> &Client {
+        &self.settings.client
+    }
+
+    pub(super) fn group(&self) -> &str {
+        &self.settings.group
+    }
+
+    pub(super) fn topics(&self) -> impl Iterator<Item = &str> {
+        self.settings.filters.keys().map(String::as_str)
+    }
+
+    /// `max_retries` replaces the group's limit.
+    pub(super) async fn hand_back(
+        &self,
+        message: &Received,
+        delay_level: i32,
+        max_retries: Option<u32>,
+    ) -> Result<()> {
         let request = SendBack {
             group: &self.settings.group,
             offset: message.record().stamp().position as i64,
             delay_level,
             origin_msg_id: Some(&message.id()),
             origin_topic: Some(message.topic()),
-            max_reconsume_times: None,
+            max_reconsume_times: max_retries.map(|most| most.try_into().unwrap_or(i32::MAX)),
         };
         self.ask(message.broker(), &request, &[]).await.map(drop)
     }

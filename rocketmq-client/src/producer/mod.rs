@@ -6,23 +6,20 @@ mod transaction;
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use rocketmq_common::compression::Codec;
 use rocketmq_common::{MessageQueue, PropertiesBuf, RecallHandle, name};
 use rocketmq_remoting::body::BatchEntry;
 use rocketmq_remoting::header::{Recall, SendMessage, SendReply};
-use rocketmq_remoting::{Frame, RequestCode, ResponseCode};
+use rocketmq_remoting::{BoxFuture, CallError, Frame, Refusal, RequestCode, ResponseCode};
 pub use transaction::{Transaction, TransactionProducer, Verdict};
 
+use crate::backoff::Backoff;
 use crate::membership::{Member, Membership};
-use crate::{Client, Error, Message, Result, Route, now};
+use crate::{Client, Error, Message, Result, Route, Stored, now};
 
 /// How many queues a topic gets when a send creates it, as with the other clients.
 const NEW_TOPIC_QUEUES: u32 = 4;
-
-/// The pause before the second attempt. It doubles each time, six times at most.
-const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Sends messages. Share one, or its clones, among tasks: concurrent sends are written together.
 ///
@@ -127,6 +124,11 @@ impl Producer {
         let parcel = self.pack(message, &[])?;
         let route = self.route(parcel.topic).await?;
         let (broker, queue_id) = self.choose(&route, &parcel)?;
+        // The same way as other sends, so that none of them overtakes it.
+        if self.send_locally(&parcel, broker, queue_id).is_some() {
+            tokio::task::coop::consume_budget().await;
+            return Ok(());
+        }
         let connection = self.client.broker_connection(broker).await?;
         // A broker that reads nothing for this long shows as a backlog in the next line.
         let _ = tokio::time::timeout(self.client.timeout(), connection.ready()).await;
@@ -190,7 +192,7 @@ impl Producer {
     }
 
     async fn deliver(&self, parcel: &Parcel<'_>) -> Result<Sent> {
-        let mut attempt = 1;
+        let (mut attempt, mut backoff) = (1, Backoff::default());
         loop {
             let error = match self.attempt(parcel).await {
                 Ok(sent) => return Ok(sent),
@@ -210,7 +212,7 @@ impl Producer {
                 return Err(error);
             }
             tracing::debug!(topic = parcel.topic, %error, attempt, "sending again");
-            tokio::time::sleep(FIRST_BACKOFF * (1 << (attempt - 1).min(6))).await;
+            tokio::time::sleep(backoff.next()).await;
             attempt += 1;
         }
     }
@@ -222,12 +224,43 @@ impl Producer {
             sender.follow(parcel.topic);
             sender.be_known_to(broker).await?;
         }
-        let request = (parcel.code, &self.header(parcel, broker, queue_id));
         let timeout = self.client.timeout();
+        if let Some(storing) = self.send_locally(parcel, broker, queue_id) {
+            let too_slow = |_| Error::calling(broker)(CallError::TimedOut(timeout));
+            let stored = tokio::time::timeout(timeout, storing).await.map_err(too_slow)?;
+            let Stored { offset_id, queue_id, queue_offset, recall_handle } =
+                stored.inspect_err(|refusal| self.client.note_health(broker, Ok(refusal.code)))?;
+            let (id, queue) = (parcel.id.clone(), parcel.queue(broker, queue_id as i32));
+            return Ok(Sent {
+                id,
+                offset_id: offset_id.to_string(),
+                queue,
+                queue_offset,
+                recall_handle,
+            });
+        }
+        let request = (parcel.code, &self.header(parcel, broker, queue_id));
         parcel.receipt(
             broker,
             self.client.call_broker(broker, &request, &parcel.body, timeout).await?,
         )
+    }
+
+    fn send_locally(
+        &self,
+        parcel: &Parcel<'_>,
+        broker: &str,
+        queue_id: i32,
+    ) -> Option<BoxFuture<Result<Stored, Refusal>>> {
+        let local = self.client.0.local.as_ref().filter(|_| parcel.code == RequestCode::SendV2)?;
+        let message = rocketmq_common::Message {
+            properties: parcel.properties.view(),
+            flag: parcel.flag,
+            sys_flag: parcel.sys_flag,
+            born_at: now(),
+            ..rocketmq_common::Message::new(parcel.topic, &parcel.body)
+        };
+        local.send(broker, queue_id.try_into().ok()?, message)
     }
 
     /// The topic's route, or the one that it will have once this send has created it.
@@ -291,6 +324,10 @@ impl<'a> Parcel<'a> {
         }
     }
 
+    fn queue(&self, broker: &str, queue_id: i32) -> MessageQueue {
+        MessageQueue { topic: self.topic.to_owned(), broker_name: broker.to_owned(), queue_id }
+    }
+
     fn receipt(&self, broker: &str, reply: Frame) -> Result<Sent> {
         let code = reply.status();
         let is_unconfirmed = matches!(
@@ -304,11 +341,7 @@ impl<'a> Parcel<'a> {
         let sent = Sent {
             id: self.id.clone(),
             offset_id: msg_id.to_owned(),
-            queue: MessageQueue {
-                topic: self.topic.to_owned(),
-                broker_name: broker.to_owned(),
-                queue_id,
-            },
+            queue: self.queue(broker, queue_id),
             queue_offset: queue_offset.max(0) as u64,
             recall_handle: recall_handle.map(str::to_owned),
         };

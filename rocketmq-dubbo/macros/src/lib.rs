@@ -1,4 +1,13 @@
 //! The macros of `rocketmq-dubbo`. Use them through that crate, which documents them.
+//!
+//! ```
+//! #[rocketmq_dubbo::service(interface = "com.example.Greeter")]
+//! trait Greeter {
+//!     async fn say_hello(&self, name: String) -> String;
+//! }
+//!
+//! assert_eq!(GreeterClient::reference_spec().service.interface(), "com.example.Greeter");
+//! ```
 
 mod attributes;
 mod derive;

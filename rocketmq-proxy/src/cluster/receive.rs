@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_all;
-use rocketmq_client::leases;
+use rocketmq_client::{PopRequest, leases};
 use rocketmq_common::filter::Filter;
 use rocketmq_common::property;
-use rocketmq_remoting::{Frame, ResponseCode, header};
+use rocketmq_remoting::{Frame, header};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -25,8 +25,6 @@ use crate::{Delivery, Lease, LeaseHandle, ProxyResult, Receive};
 const LONGEST_WATCH: Duration = Duration::from_secs(2);
 /// Keeps a broker that answers "nothing" at once from being asked in a tight loop.
 const SHORTEST_ROUND: Duration = Duration::from_millis(10);
-/// A new group starts at the end, unless the broker finds the topic young.
-const START_AT_END: i32 = 1;
 const ALL_QUEUES: i32 = -1;
 
 /// What makes receives wait alike.
@@ -47,7 +45,7 @@ struct Wanted {
     filter: Filter,
     orderly: bool,
     max_retries: u32,
-    max_messages: i32,
+    max_messages: u32,
     invisible: Duration,
     attempt_id: Option<String>,
 }
@@ -61,7 +59,7 @@ impl Cluster {
             filter: request.filter.clone(),
             orderly: request.group.consume_message_orderly,
             max_retries: request.group.max_retries,
-            max_messages: request.max_messages as i32,
+            max_messages: request.max_messages,
             invisible: request.invisible,
             attempt_id: request.attempt_id.map(Into::into),
         });
@@ -153,45 +151,23 @@ impl Cluster {
         wanted: &Wanted,
         wait: Duration,
     ) -> ProxyResult<Vec<Delivery>> {
-        let Wanted { topic, group: consumer_group, max_messages, .. } = wanted;
-        let (invisible_time, poll_time) =
-            (wanted.invisible.as_millis() as i64, wait.as_millis() as i64);
-        let (attempt_id, max_messages) = (wanted.attempt_id.as_deref(), *max_messages);
-        let timeout = wait + self.brokers.config.mq_client_api_timeout;
-        let born_time = self.clock.now().0 as i64;
-        let reply = if let Some(client_id) = &wanted.lite_client {
-            let request = header::PopLite {
-                client_id,
-                consumer_group,
-                topic,
-                max_messages,
-                invisible_time,
-                poll_time,
-                born_time,
-                attempt_id,
-            };
-            self.brokers.exchange(broker, &request, &[], timeout).await?
-        } else {
-            let request = header::Pop {
-                consumer_group,
-                topic,
-                max_messages,
-                invisible_time,
-                poll_time,
-                born_time,
-                attempt_id,
-                queue_id: ALL_QUEUES,
-                init_mode: START_AT_END,
-                expression_type: Some(wanted.filter.kind()),
-                expression: Some(wanted.filter.expression()),
-                order: wanted.orderly,
-            };
-            self.brokers.exchange(broker, &request, &[], timeout).await?
+        let request = PopRequest {
+            group: &wanted.group,
+            topic: &wanted.topic,
+            lite_client: wanted.lite_client.as_deref(),
+            filter: &wanted.filter,
+            max_messages: wanted.max_messages,
+            invisible: wanted.invisible,
+            wait,
+            born_at: self.clock.now(),
+            skips_backlog: true,
+            is_ordered: wanted.orderly,
+            attempt_id: wanted.attempt_id.as_deref(),
         };
-        if matches!(reply.status(), ResponseCode::POLLING_TIMEOUT | ResponseCode::PULL_NOT_FOUND) {
-            return Ok(Vec::new());
+        match self.brokers.client.pop_from(broker, request).await? {
+            Some(reply) => self.sift(&reply, broker, wanted).await,
+            None => Ok(Vec::new()),
         }
-        self.sift(&reply.success()?, broker, wanted).await
     }
 
     /// Does what Apache's brokers leave to a proxy: they match tags only by hash, and never give up

@@ -38,3 +38,31 @@ async fn any_one_port_in_use_is_named_and_the_directory_is_free_again() {
         LocalDisk::open(&directory).unwrap();
     }
 }
+
+#[tokio::test]
+async fn an_in_process_client_opens_no_socket_whatever_the_broker_advertises() {
+    let directory = tempfile::tempdir().unwrap();
+    let elsewhere = TcpListener::bind("127.0.0.1:0").unwrap();
+    elsewhere.set_nonblocking(true).unwrap();
+    let mut config = StandaloneConfig::new(directory.path()).on_free_ports();
+    config.broker.broker.advertise = elsewhere.local_addr().unwrap().to_string().parse().ok();
+    let server = Standalone::start(config).await.unwrap();
+    let client = server.client();
+
+    // The first send creates the topic and takes the pipe, and the second is a direct call.
+    let message = Message::new("orders", "two coffees").tag("paid").flag(7).message_group("ada");
+    for offset in 0..2 {
+        let sent = client.producer().send(&message).await.unwrap();
+        let found = client.admin().find_by_id("orders", &sent.offset_id).await.unwrap().unwrap();
+        let stored = *found.record().message();
+        assert_eq!((found.id(), found.queue(), sent.queue_offset), (sent.id, sent.queue, offset));
+        assert_eq!((found.tag(), stored.flag, stored.born_host.port()), (Some("paid"), 7, 0));
+    }
+    let later = message.clone().delay(std::time::Duration::from_secs(60));
+    let handle = client.producer().send(&later).await.unwrap().recall_handle.unwrap();
+    client.producer().recall(&handle).await.unwrap();
+    assert!(elsewhere.accept().is_err());
+
+    drop(server);
+    assert!(client.producer().send(&message).await.unwrap_err().is_retryable());
+}

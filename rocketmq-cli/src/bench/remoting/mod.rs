@@ -1,5 +1,6 @@
 //! The workloads that speak the remoting protocol, with JSON headers as the Java client does.
 
+mod client;
 mod read;
 mod send;
 mod site;
@@ -28,6 +29,8 @@ pub enum Workload {
         #[command(flatten)]
         setup: Setup,
     },
+    /// Send single messages through the Rust client's producer, one client for each connection
+    Client(client::Args),
     /// Pull a backlog again and again, with one request at a time on each queue
     Pull(Backlog),
     /// Pop a backlog and acknowledge each message singly; a run ends early if all are done
@@ -114,6 +117,7 @@ pub struct Backlog {
 pub async fn run(workload: Workload) -> Result<()> {
     match workload {
         Workload::Send { batch, setup } => send(&setup, "send", Kind::Plain { batch }).await,
+        Workload::Client(args) => client::run(args).await,
         Workload::Transaction(setup) => send(&setup, "transaction", Kind::Transaction).await,
         Workload::Lite { lite_topics, setup } => {
             send(&setup, "lite", Kind::Lite { lite_topics }).await

@@ -6,6 +6,8 @@ mod failover;
 mod pop;
 mod producer;
 mod pull;
+mod push;
+mod stream;
 
 use std::time::Duration;
 
@@ -106,9 +108,9 @@ impl Scene {
     }
 
     /// Moves our broker's clock. Apache's has to be waited for, which the caller does anyway.
-    fn skip(&self, time: Duration) {
+    async fn skip(&self, time: Duration) {
         if let Some((server, _)) = &self.server {
-            server.broker().clock().advance(time);
+            server.broker().skip(time).await.unwrap();
         }
     }
 }
@@ -145,7 +147,7 @@ async fn pop(consumer: &mut PopConsumer, count: usize) -> Vec<Delivery> {
 }
 
 fn text(message: &Received) -> String {
-    String::from_utf8(message.body().unwrap().into()).unwrap()
+    message.text().unwrap()
 }
 
 fn texts(messages: &[Received]) -> Vec<String> {

@@ -30,7 +30,7 @@ async fn only_the_message_that_was_not_acknowledged_comes_back() {
 
     first[0].ack().await.unwrap();
     Delivery::ack_all(&first[2..]).await.unwrap();
-    scene.skip(lease * 2);
+    scene.skip(lease * 2).await;
 
     let second = pop(&mut consumer, 1).await;
     assert_eq!((delivered(&second), second[0].attempt()), (vec!["b".into()], 2));
@@ -50,7 +50,7 @@ async fn a_lease_can_be_cut_short_and_a_changed_one_acknowledged() {
         delivery.change_invisible(soon).await.unwrap();
     }
     deliveries[0].ack().await.unwrap();
-    scene.skip(soon * 2);
+    scene.skip(soon * 2).await;
 
     assert_eq!(delivered(&pop(&mut consumer, 1).await), ["returned"]);
 }

@@ -101,7 +101,7 @@ async fn a_timer_arrives_at_its_time_unless_it_is_recalled() {
     let recalled = producer.send(&scene.message("recalled").deliver_at(due)).await.unwrap();
     producer.send(&scene.message("kept").delay(delay + Duration::from_secs(2))).await.unwrap();
     producer.recall(&recalled.recall_handle.unwrap()).await.unwrap();
-    scene.skip(delay * 2);
+    scene.skip(delay * 2).await;
 
     let read = scene.read(&scene.topic, 1).await;
     assert_eq!(texts(&read), ["kept"]);
@@ -129,7 +129,7 @@ async fn only_committed_transactions_are_published_and_a_successor_settles_the_o
 
     let _second =
         join(|half| if text(half) == "done" { Verdict::Commit } else { Verdict::Rollback }).await;
-    scene.skip(Duration::from_secs(60));
+    scene.skip(Duration::from_secs(60)).await;
     assert_eq!(texts(&scene.read(&scene.topic, 2).await), ["committed", "done"]);
 }
 

@@ -107,7 +107,7 @@ async fn a_message_sent_back_comes_again_and_can_be_made_a_dead_letter() {
     let consumer = scene.puller(Filter::default()).await;
     let first = scene.read(&scene.topic, 1).await.remove(0);
     consumer.send_back(&first).await.unwrap();
-    scene.skip(Duration::from_secs(11));
+    scene.skip(Duration::from_secs(11)).await;
 
     let retries = &scene.queues(&consumer.retry_topic()).await[0];
     let again = eventually(async || consumer.pull(retries, 0).await.unwrap().messages.pop()).await;

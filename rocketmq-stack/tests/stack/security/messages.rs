@@ -78,3 +78,21 @@ async fn a_half_message_is_shown_to_and_decided_by_those_who_may_send_to_its_top
     assert_eq!(shop.status(EndTransaction, &commit, "").await, OK);
     assert!(guest.1.try_recv().is_err());
 }
+
+#[tokio::test]
+async fn an_in_process_client_has_the_rights_of_its_user_and_no_more() {
+    let site = Site::new("").await;
+    let shop = site.server.client_builder().credentials(credentials("shop")).build().unwrap();
+    let send = async |client: &Client, topic| {
+        client
+            .producer()
+            .attempts(1)
+            .send(&Message::new(topic, "text"))
+            .await
+            .map_err(|it| it.code())
+    };
+
+    assert!(send(&shop, "orders").await.is_ok());
+    assert_eq!(send(&shop, "secrets").await, Err(Some(DENIED)));
+    assert_eq!(send(&site.server.client(), "orders").await, Err(Some(DENIED)));
+}
