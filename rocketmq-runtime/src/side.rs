@@ -4,8 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{Semaphore, oneshot};
 
 /// A few threads for work that grows with the size of a server, such as listing all its topics.
 /// The runtime may have a single thread, and every request would wait for such work there.
@@ -26,9 +25,15 @@ impl SideThreads {
         work: impl Future<Output = T> + Send + 'static,
     ) -> T {
         let turn = self.0.clone().acquire_owned().await;
-        let (runtime, abandoned) = (Handle::current(), CancellationToken::new());
-        let work = abandoned.clone().run_until_cancelled_owned(work);
-        let _abandon = abandoned.drop_guard();
+        let (runtime, (_waiting, abandoned)) = (Handle::current(), oneshot::channel::<()>());
+        let work = async move {
+            // In this order, since a timer of a runtime that has ended panics when it is polled.
+            tokio::select! {
+                biased;
+                _ = abandoned => None,
+                outcome = work => Some(outcome),
+            }
+        };
         let thread = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             runtime.block_on(work)
@@ -54,8 +59,6 @@ impl SideThreads {
 #[cfg(test)]
 mod tests {
     use std::future::pending;
-
-    use tokio::sync::oneshot;
 
     use super::*;
 
