@@ -40,6 +40,8 @@ pub struct Settings {
     pub sql_filters: bool,
     /// Whether messages can be looked up by key and by unique id.
     pub key_index: bool,
+    /// Whether consumers that read from the disk are sent to a replica.
+    pub replica_reads: bool,
 
     /// The delay of each level, from level 1 on. Not empty.
     pub delay_levels: Vec<Duration>,
@@ -80,6 +82,7 @@ impl Default for Settings {
             send_wait: Duration::from_secs(2),
             sql_filters: true,
             key_index: true,
+            replica_reads: false,
             delay_levels: DELAY_LEVELS.into(),
             max_delay: 400 * DAY,
             recall: true,

@@ -33,11 +33,6 @@ pub(super) const KEYS: &[Foreign] = &[
     },
     Foreign {
         treatment: Unsupported,
-        reason: "consumers are sent to a replica only while there is no master",
-        names: "slaveReadEnable=false",
-    },
-    Foreign {
-        treatment: Unsupported,
         reason: "replicas are not throttled",
         names: "haFlowControlEnable=false",
     },

@@ -56,7 +56,10 @@ config_sections! {
             => heartbeat_timeout: Bounded<100, 86_400_000> = "2000",
         /// Among equal logs, the broker with the lowest is elected.
         "broker.brokerElectionPriority" => election_priority: Bounded<0, 2_147_483_647> = "2147483647",
-        /// Milliseconds for which a master that has handed over passes requests on. Clients ask for
+        /// Whether consumers that are far behind are sent to a replica. Either way they read from
+        /// one while there is no master.
+        "broker.slaveReadEnable" => replica_reads: bool = "false",
+        /// Milliseconds for which a former master passes requests on. Clients ask for
         /// routes every 30 seconds.
         "broker.handoverForwardMillis" => forwarding: Bounded<0, 600_000> = "35000",
         /// The host at which replicas reach this broker. Unset, it is the one that clients are given.

@@ -219,6 +219,7 @@ impl BrokerConfig {
             send_wait: broker.send_wait.millis(),
             sql_filters: broker.sql_filters,
             key_index: store.key_index,
+            replica_reads: broker.replica_reads,
             delay_levels: store.delay_levels.0.clone(),
             max_delay: store.max_delay_seconds.seconds(),
             recall: broker.recall,

@@ -5,13 +5,18 @@ use std::ops::Range;
 use std::time::Duration;
 
 use rocketmq_common::filter::Filter;
-use rocketmq_common::name;
+use rocketmq_common::{Records, name};
 use rocketmq_remoting::header::{self, OffsetReply, PullReply, QueryMessageReply, TimestampReply};
 use rocketmq_remoting::{Frame, Refusal, Reply, ResponseCode};
 
 use super::{Outcome, Session, codes, confirm, not_negative, queue, records, timestamp, wait};
 use crate::clients::MessageModel;
-use crate::{Boundary, Error, KeyKind, KeyQuery, Pull, PullStatus, Pulled};
+use crate::{Boundary, Error, KeyKind, KeyQuery, Pull, PullStatus, Pulled, StoreError};
+
+/// The id of a master in routes.
+const MASTER: u64 = 0;
+/// A consumer asks again at once, and its master may be down.
+const REFERRAL_PAUSE: Duration = Duration::from_secs(1);
 
 impl Session {
     pub(super) async fn pull(&self, request: &Frame) -> Outcome {
@@ -21,7 +26,7 @@ impl Session {
         let filter = &self.pull_filter(&header)?;
         let Ok(offset) = header.queue_offset.try_into() else {
             let offsets = self.broker.offsets(queue)?;
-            return Ok(pull_reply(PullStatus::OffsetMoved, offsets.start, offsets));
+            return Ok(pull_reply(PullStatus::OffsetMoved, offsets.start, offsets, MASTER));
         };
         if header.has(header::Pull::COMMIT)
             && let Ok(consumed) = header.commit_offset.try_into()
@@ -46,6 +51,12 @@ impl Session {
             }),
         };
         let at_once = self.read(self.broker.pull(&Pull { wait: Duration::ZERO, ..pull })).await;
+        // Only a master can create a group or tell of a reset, and an error would not lead there.
+        if matches!(at_once, Err(Error::Store(StoreError::ReadOnly(_)))) {
+            tokio::time::sleep(REFERRAL_PAUSE).await;
+            let offsets = self.broker.offsets(queue)?;
+            return Ok(pull_reply(PullStatus::NothingNew, offset, offsets, MASTER));
+        }
         let Pulled { status, next_offset, offsets, records } =
             match at_once.map_err(codes::of_consumer)? {
                 // Waiting takes no turn: what ends it is new, and so is read from memory at once.
@@ -55,8 +66,21 @@ impl Session {
                 pulled => pulled,
             };
         self.statistics.count_read(status == PullStatus::Found);
-        Ok(pull_reply(status, next_offset, offsets)
+        let next_broker = self.next_broker(group, &records)?;
+        Ok(pull_reply(status, next_offset, offsets, next_broker)
             .body(records::readable_by(request.language, records).await?))
+    }
+
+    /// The id of the broker that `group` should pull from after `records`.
+    fn next_broker(&self, group: &str, records: &[u8]) -> Outcome<u64> {
+        if !self.broker.settings().replica_reads {
+            return Ok(MASTER);
+        }
+        let (group, cached) = (self.broker.group(group)?, self.broker.settings().store.cache_bytes);
+        let in_memory = self.broker.progress().stored().saturating_sub(cached as u64);
+        let last = Records(records).flatten().last();
+        let is_slow = last.is_some_and(|record| record.offset_id().position < in_memory);
+        Ok(if is_slow { group.which_broker_when_consume_slowly } else { group.broker_id })
     }
 
     /// The filter in the request, or else the one in the consumer's heartbeats.
@@ -183,7 +207,12 @@ fn offset_reply(offset: u64) -> Reply {
     Reply::ok().header(&OffsetReply { offset: offset as i64 })
 }
 
-fn pull_reply(status: PullStatus, next_offset: u64, offsets: Range<u64>) -> Reply {
+fn pull_reply(
+    status: PullStatus,
+    next_offset: u64,
+    offsets: Range<u64>,
+    next_broker: u64,
+) -> Reply {
     let code = match status {
         PullStatus::Found => ResponseCode::SUCCESS,
         PullStatus::NothingNew => ResponseCode::PULL_NOT_FOUND,
@@ -194,6 +223,6 @@ fn pull_reply(status: PullStatus, next_offset: u64, offsets: Range<u64>) -> Repl
         next_begin_offset: next_offset as i64,
         min_offset: offsets.start as i64,
         max_offset: offsets.end as i64,
-        suggest_broker_id: 0,
+        suggest_broker_id: next_broker as i64,
     })
 }

@@ -133,9 +133,11 @@ impl Broker {
                 return Ok((Step::Moved(target), offsets));
             }
         }
+        // A replica may be behind the consumer, which it must not send back.
+        let may_lag = locked.log.check_writable().is_err();
         let step = if offsets.contains(&offset) {
             Step::Read(group, queue)
-        } else if offset != offsets.end {
+        } else if offset < offsets.start || (offset > offsets.end && !may_lag) {
             Step::Moved(offset.clamp(offsets.start, offsets.end))
         } else if locked.log.next_offset(queue) > offset {
             Step::Stored(locked.log.mark())

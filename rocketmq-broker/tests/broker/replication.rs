@@ -124,6 +124,18 @@ async fn a_replica_serves_reads_and_offsets_and_refuses_writes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_replica_lets_a_consumer_that_is_ahead_of_it_wait_and_does_not_send_it_back() {
+    let master = Member::master(false).await;
+    master.send(0..3).await.unwrap();
+    let replica = master.replica(&MemoryDisk::default()).await;
+    replica.catch_up_with(&master).await;
+
+    let (waited_for, sent) =
+        tokio::join!(replica.read(5, Duration::from_secs(9)), master.send(3..6));
+    assert_eq!((waited_for.unwrap(), sent.unwrap()), (vec![5], ()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sync_master_takes_writes_only_while_a_replica_stores_them() {
     let (master, disk) = (Member::master(true).await, MemoryDisk::default());
     let takes_writes = || master.node.broker().ensure_group("g").is_ok();

@@ -46,6 +46,23 @@ async fn each_way_that_a_pull_ends_has_its_code_and_next_offset() {
 }
 
 #[tokio::test]
+async fn only_a_consumer_that_is_far_behind_is_sent_to_a_replica_and_only_if_that_is_allowed() {
+    for replica_reads in [false, true] {
+        let mut settings = Settings { replica_reads, ..Settings::default() };
+        settings.store.cache_bytes = 1 << 20;
+        let fixture = Fixture::serve(open(settings, Arc::default()).await).await;
+        let peer = fixture.connect().await;
+        for body in ["old", &"x".repeat(2 << 20), "new"] {
+            peer.send("", body).await;
+        }
+        for (offset, expected) in [(0, replica_reads.into()), (2, 0), (3, 0)] {
+            let reply = peer.call(&Pull { max_messages: 1, ..pull(offset) }, b"").await;
+            assert_eq!(reply.header::<PullReply>().unwrap().suggest_broker_id, expected);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_pull_without_a_subscription_goes_by_its_own_clients_heartbeat() {
     let fixture = Fixture::start().await;
     let (first, second) = (fixture.connect().await, fixture.connect().await);
