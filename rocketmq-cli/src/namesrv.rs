@@ -3,6 +3,8 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use rocketmq_stack::common::Clock;
+use rocketmq_stack::namesrv::controller::ControllerServer;
 use rocketmq_stack::namesrv::{NameServer, NamesrvConfig, StartError};
 use rocketmq_stack::runtime::config::{Loaded, Source};
 use rocketmq_stack::runtime::process::{Environment, Process, print_line};
@@ -19,6 +21,9 @@ pub struct Args {
     /// The port to listen on; 0 takes a free one [default: 9876]
     #[arg(long)]
     port: Option<u16>,
+    /// Run only the file's failover controller, as Apache's mqcontroller does
+    #[arg(long, requires = "config", conflicts_with = "port")]
+    controller_only: bool,
     /// What to log, such as `debug`; outranks RUST_LOG and the file
     #[arg(long, value_name = "DIRECTIVE")]
     log_filter: Option<String>,
@@ -48,6 +53,18 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
     let mut binds = vec![config.bind];
     binds.extend(config.observability.prometheus_address().map(|address| address.ip()));
     let process = Process::start_with(&environment, &binds, config.security.protection())?;
+    if args.controller_only {
+        let start = async {
+            let security = config.security.open("", Clock::system())?;
+            let context = process.context.child("controller");
+            context.spawn_until_stopped(security.clone().run());
+            let server = ControllerServer::start(&config, &security, context)?;
+            print_line(format_args!("Controller ready on {}", server.address()));
+            Ok::<_, StartError>(server)
+        };
+        process.lifecycle.run(start).await?;
+        return Ok(());
+    }
     let start = async {
         let server = NameServer::start(config, process.context.child("namesrv"))?;
         print_line(format_args!("Name server ready on {}", server.address()));

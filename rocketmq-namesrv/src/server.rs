@@ -44,7 +44,7 @@ pub struct NameServer {
     address: SocketAddr,
     server: Server,
     #[cfg(feature = "controller")]
-    controller: Option<crate::controller::Hosted>,
+    controller: Option<crate::controller::ControllerServer>,
     /// Has no port, and checks nothing.
     in_process: Server,
     state: Arc<State>,
@@ -76,11 +76,23 @@ impl NameServer {
         #[cfg(feature = "controller")]
         let controller = config
             .controller
-            .then(|| crate::controller::Hosted::start(&config, &security, &context))
+            .then(|| {
+                crate::controller::ControllerServer::start(
+                    &config,
+                    &security,
+                    context.child("controller"),
+                )
+            })
             .transpose()?;
         #[cfg(not(feature = "controller"))]
         if config.controller {
             return Err(StartError::Controller("this build lacks the feature `controller`".into()));
+        }
+        if !config.controller && config.controller_peers.is_some() {
+            tracing::warn!(
+                "`controllerDLegerPeers` has no effect without `enableControllerInNamesrv`; to run \
+                 a controller alone, use `rocketmq namesrv --controller-only`"
+            );
         }
         let scan_interval = config.scan_millis.millis();
         let config = NamesrvConfig { port: address.port(), ..config }.into();

@@ -139,7 +139,6 @@ request_codes! {
     GetBrokerEpochs = 1007, "Lists the epochs in a broker's log.";
     ForgetBrokers = 1011, "Makes the controller forget members of a replica group.";
     Beat = 7001, "Ours alone: a broker's sign of life to the controller.";
-    ChangeSyncSet = 7002, "Ours alone: a master asks for another sync-state set.";
     Raft = 7003, "Ours alone: a message between controllers.";
     SetControllers = 7004, "Ours alone: changes who the controllers are.";
     Follow = 7011, "Ours alone: a replica introduces itself to its master.";

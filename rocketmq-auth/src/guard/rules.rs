@@ -240,7 +240,7 @@ pub(super) fn remoting<'a>(
         | CheckTransaction | ResetClientOffset | GetClientStatus | PushReply => ask.cluster(UPDATE, cluster),
 
         // See `is_between_servers`.
-        Beat | ChangeSyncSet | Raft | Follow | FetchLog | ConfirmLog => ask,
+        Beat | Raft | Follow | FetchLog | ConfirmLog => ask,
         // The maintenance policy decides on these, and no user's does.
         GetMaintenanceCapabilities | CreateCheckpoint | VerifyCheckpoint | VerifyCheckpointRestore => ask,
     };
@@ -300,7 +300,7 @@ pub(super) fn is_look_up(code: RequestCode) -> bool {
 /// Whether only a super user may send it, whatever else is set. A replica is told every secret.
 pub(super) fn is_between_servers(code: RequestCode) -> bool {
     use RequestCode::*;
-    matches!(code, Beat | ChangeSyncSet | Raft | Follow | FetchLog | ConfirmLog)
+    matches!(code, Beat | Raft | Follow | FetchLog | ConfirmLog)
 }
 
 /// Whether it needs a signature whatever the lists of exceptions say.

@@ -151,7 +151,7 @@ impl Handler for Dispatcher {
             | QueryDataVersion | GetBrokerMemberGroup | BrokerHeartbeat
             // For controllers, and for the port of replicas.
             | ElectMaster | GetControllerMetadata | GetSyncStateSets | ForgetBrokers | Beat
-            | ChangeSyncSet | Raft | SetControllers | Follow | FetchLog | ConfirmLog
+            | Raft | SetControllers | Follow | FetchLog | ConfirmLog
             | GetHaStatus | GetBrokerEpochs
             // Answered before this table, if authentication is on.
             | CreateUser | UpdateUser | DeleteUser | GetUser | ListUsers | CreateAcl | UpdateAcl

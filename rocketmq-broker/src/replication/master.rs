@@ -1,10 +1,11 @@
 //! A node's reign as the master: streaming the log, confirming it, and stepping down.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rocketmq_remoting::body::GroupView;
+use rocketmq_remoting::body::{GroupView, SyncSetChange};
 use rocketmq_remoting::{
     Answered, Connection, Frame, Handler, Refusal, Reply, RequestCode, Responder, ResponseCode,
 };
@@ -65,9 +66,7 @@ impl Node {
             self.0.standing.send_modify(|own| own.handing_over = false);
             broker.lead(view.epoch).await?;
         }
-        let view =
-            GroupView { min_copies: view.min_copies.max(settings.min_copies), ..view.clone() };
-        let set = SyncSet::new(&view, inherited, settings.patience, settings.waits, Instant::now());
+        let set = SyncSet::new(view, settings, inherited, Instant::now());
         let (epoch, barrier) = (view.epoch, broker.lock().log.mark());
         let reign = Arc::new(Reign {
             broker: broker.clone(),
@@ -99,8 +98,9 @@ impl Node {
         };
         tokio::select! {
             biased;
-            () = self.keep_the_set(&reign, &view) => {
+            () = self.keep_the_set(&reign, view) => {
                 tracing::warn!(epoch, "another broker has been elected");
+                self.0.standing.send_modify(|own| own.handing_over = true);
                 Ok(Reopen::Deposed)
             }
             never = confirm_own_writes(&reign) => match never {},
@@ -112,11 +112,10 @@ impl Node {
     async fn keep_the_set(&self, reign: &Reign, first: &GroupView) {
         let mut views = self.0.view.subscribe();
         loop {
-            let mut view = views.borrow_and_update().clone();
+            let view = views.borrow_and_update().clone();
             if (view.id, view.epoch, view.master.is_some()) != (first.id, first.epoch, true) {
                 return;
             }
-            view.min_copies = view.min_copies.max(self.0.replication.min_copies);
             let (end, now) = (reign.mark(), Instant::now());
             let (wanted, has_enough, is_alone) = reign.edit(|set| {
                 set.update(&view);
@@ -128,7 +127,7 @@ impl Node {
             });
             reign.broker.store().pause((!has_enough).then_some("too few replicas are in sync"));
             if let Some((sync_set, version)) = wanted {
-                self.propose(reign.epoch, sync_set, version);
+                self.propose(reign, sync_set, version);
             }
             tokio::select! {
                 biased;
@@ -137,6 +136,18 @@ impl Node {
                 () = sleep(REVIEW), if !is_alone => {}
             }
         }
+    }
+
+    /// Asks for another sync-state set. The answer is a view with a later version of it.
+    fn propose(&self, reign: &Reign, sync_set: BTreeSet<u64>, sync_set_epoch: u64) {
+        if self.0.replication.mode == Mode::Master {
+            return self.0.view.send_modify(|view| {
+                (view.sync_set, view.sync_set_epoch) = (sync_set, sync_set_epoch + 1)
+            });
+        }
+        let (group, epoch) = (reign.broker.settings().broker_name.clone(), reign.epoch);
+        let change = SyncSetChange { group, epoch, sync_set_epoch, sync_set };
+        self.0.standing.send_if_modified(|own| own.proposal.replace(change) != own.proposal);
     }
 
     pub(super) fn has_successor(&self, reign: &Reign) -> bool {

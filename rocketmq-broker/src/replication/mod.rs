@@ -19,13 +19,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use rocketmq_common::Clock;
-use rocketmq_remoting::body::{GroupMaster, GroupMember, GroupView};
+use rocketmq_remoting::body::{GroupMaster, GroupMember, GroupView, SyncSetChange};
 use rocketmq_remoting::{Connection, Connector, Handler};
 use rocketmq_runtime::BoxError;
 use rocketmq_store::Store;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 pub use self::controller::Controlled;
 pub use self::status::{NodeStatus, ReplicaStatus};
@@ -57,7 +56,7 @@ pub struct Replication {
     pub min_copies: usize,
     /// How long a replica may be silent or behind before it is dropped from the set.
     pub patience: Duration,
-    /// How long a master that has handed over passes its clients' requests on.
+    /// How long a former master passes its clients' requests on.
     pub forwarding: Duration,
 }
 
@@ -81,7 +80,7 @@ pub enum Role {
     Replica,
     /// It serves everything.
     Master,
-    /// It is a replica that has just handed over to the master at this address.
+    /// It is a replica that has just given way to the master at this address.
     Forwarding(String),
 }
 
@@ -109,22 +108,19 @@ struct Shared {
     view: watch::Sender<GroupView>,
     standing: watch::Sender<Standing>,
     reign: watch::Sender<Option<Arc<master::Reign>>>,
-    /// The controller that last answered.
-    controller: Mutex<Option<Connection>>,
-    /// Rung when the controller should hear from this node at once.
-    news: Notify,
 }
 
-/// What the controller needs to know besides the log.
-#[derive(Clone, Copy, Debug)]
+/// What the controllers need to know besides the log. They hear of any change at once.
+#[derive(Clone, Debug, Default)]
 struct Standing {
     identity: u64,
     incarnation: u64,
     /// The start of a segment that must be copied again.
     damaged: Option<u64>,
     leaving: bool,
-    /// Clients are held until the successor serves, and then passed on to it.
+    /// Clients still take this node for the master, and are passed on once its successor serves.
     handing_over: bool,
+    proposal: Option<SyncSetChange>,
 }
 
 /// Why a broker is closed and another opened.
@@ -169,8 +165,7 @@ impl Node {
             Mode::Replica { id } => GroupView { id, ..GroupView::default() },
             Mode::Controlled(_) => GroupView::default(),
         };
-        let standing =
-            Standing { identity, incarnation, damaged, leaving: false, handing_over: false };
+        let standing = Standing { identity, incarnation, damaged, ..Standing::default() };
         let node = Self(Arc::new(Shared {
             replication,
             disk,
@@ -180,8 +175,6 @@ impl Node {
             view: watch::Sender::new(view),
             standing: watch::Sender::new(standing),
             reign: watch::Sender::new(None),
-            controller: Mutex::default(),
-            news: Notify::new(),
         }));
         if node.0.replication.mode == Mode::Master {
             node.broker().lead(0).await?;
@@ -237,7 +230,7 @@ impl Node {
 
     /// Follows one master after another, until this node is elected or must start over.
     async fn serve(&self, broker: &Broker) -> Result<Reopen, Error> {
-        let (mut views, unconfirmed) = (self.0.view.subscribe(), broker.progress().stored());
+        let (mut views, mut stint) = (self.0.view.subscribe(), replica::Stint::new(broker));
         if let Mode::Replica { .. } = self.0.replication.mode {
             // No other can be elected in its master's place, so what it has is as good as final.
             self.take_role(if broker.store().is_whole() { Role::Replica } else { Role::Changing });
@@ -257,7 +250,7 @@ impl Node {
             tokio::select! {
                 biased;
                 _ = async { views.wait_for(is_other).await.is_ok() } => {}
-                reopen = self.copy_from_master(broker, &view, unconfirmed) => return Ok(reopen),
+                reopen = self.copy_from_master(broker, &view, &mut stint) => return Ok(reopen),
             }
         }
     }

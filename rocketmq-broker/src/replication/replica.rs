@@ -17,16 +17,27 @@ use crate::{Broker, Error, StoreError};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// What outlasts one master, while the log stays open.
+pub(super) struct Stint {
+    /// Where the log ended when it was opened. Reads wait until that is confirmed.
+    unconfirmed: u64,
+    forwarding_until: Option<Instant>,
+}
+
+impl Stint {
+    pub fn new(broker: &Broker) -> Self {
+        Self { unconfirmed: broker.progress().stored(), forwarding_until: None }
+    }
+}
+
 /// What outlasts one connection to the master.
 struct Pupil<'a> {
     node: &'a Node,
     broker: &'a Broker,
     view: &'a GroupView,
     master: &'a GroupMaster,
-    /// Where the log ended when it was opened. Reads wait until that is confirmed.
-    unconfirmed: u64,
+    stint: &'a mut Stint,
     suspect: Option<u64>,
-    forwarding_until: Option<Instant>,
 }
 
 impl Node {
@@ -35,21 +46,19 @@ impl Node {
         &self,
         broker: &Broker,
         view: &GroupView,
-        unconfirmed: u64,
+        stint: &mut Stint,
     ) -> Reopen {
         let copy = async {
             let Some(master) = view.master.as_ref().filter(|master| master.id != view.id) else {
+                if view.epoch > 0 && view.sync_set.is_empty() {
+                    tracing::warn!(
+                        "no broker is known to have the whole log; if none is elected, \
+                         `mqadmin cleanBrokerMetadata` starts the group afresh"
+                    );
+                }
                 return std::future::pending().await;
             };
-            let mut pupil = Pupil {
-                node: self,
-                broker,
-                view,
-                master,
-                unconfirmed,
-                suspect: None,
-                forwarding_until: None,
-            };
+            let mut pupil = Pupil { node: self, broker, view, master, stint, suspect: None };
             let mut last_complaint = String::new();
             loop {
                 let error = match pupil.attend().await {
@@ -63,7 +72,7 @@ impl Node {
                         "cannot copy from the master"
                     );
                     // If an election follows, it should go by where this log ends now.
-                    self.0.news.notify_one();
+                    self.0.standing.send_modify(|_| ());
                     last_complaint = error;
                 }
                 pupil.review_role(false);
@@ -180,7 +189,7 @@ impl Pupil<'_> {
             }
             // The master's word is about its own log, so it counts only as far as this one is a copy.
             store.confirm(fetched.confirmed.min(from));
-            self.review_role(fetched.serving && fetched.confirmed >= self.unconfirmed);
+            self.review_role(fetched.serving && fetched.confirmed >= self.stint.unconfirmed);
         }
     }
 
@@ -189,10 +198,10 @@ impl Pupil<'_> {
         let (node, now) = (self.node, Instant::now());
         if is_current && node.0.standing.borrow().handing_over {
             node.0.standing.send_modify(|own| own.handing_over = false);
-            self.forwarding_until = Some(now + node.0.replication.forwarding);
+            self.stint.forwarding_until = Some(now + node.0.replication.forwarding);
         }
         let was_forwarding = matches!(node.0.duty.borrow().role, Role::Forwarding(_));
-        if self.forwarding_until.is_some_and(|until| now < until) {
+        if self.stint.forwarding_until.is_some_and(|until| now < until) {
             node.take_role(Role::Forwarding(self.master.member.address.clone()));
         } else if was_forwarding || (is_current && self.broker.store().is_whole()) {
             node.take_role(if self.broker.store().is_whole() {

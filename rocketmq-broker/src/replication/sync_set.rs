@@ -10,6 +10,8 @@ use std::time::Duration;
 use rocketmq_remoting::body::GroupView;
 use tokio::time::Instant;
 
+use super::Replication;
+
 /// A replica that is no further behind than this is about to join.
 const NEAR: Duration = Duration::from_millis(300);
 
@@ -25,7 +27,10 @@ pub(super) struct SyncSet {
     version: u64,
     /// Everybody in any proposal for this version: one of those may have been accepted.
     proposed: BTreeSet<u64>,
-    min_copies: usize,
+    /// The fewest copies that the settings allow.
+    configured_copies: usize,
+    /// The fewest that the size of the group does.
+    required_copies: usize,
     pub replicas: BTreeMap<u64, Replica>,
     confirmed: u64,
     /// Earlier masters may have acknowledged this much.
@@ -50,22 +55,17 @@ pub(super) struct Replica {
 }
 
 impl SyncSet {
-    pub fn new(
-        view: &GroupView,
-        inherited: u64,
-        patience: Duration,
-        waits: bool,
-        now: Instant,
-    ) -> Self {
+    pub fn new(view: &GroupView, settings: &Replication, inherited: u64, now: Instant) -> Self {
         Self {
             own: view.id,
             since: now,
-            patience,
-            waits,
+            patience: settings.patience,
+            waits: settings.waits,
             agreed: view.sync_set.clone(),
             version: view.sync_set_epoch,
             proposed: BTreeSet::new(),
-            min_copies: view.min_copies,
+            configured_copies: settings.min_copies,
+            required_copies: view.min_copies,
             replicas: BTreeMap::new(),
             confirmed: 0,
             inherited,
@@ -73,11 +73,15 @@ impl SyncSet {
     }
 
     pub fn update(&mut self, view: &GroupView) {
-        self.min_copies = view.min_copies;
+        self.required_copies = view.min_copies;
         if view.sync_set_epoch > self.version {
             (self.agreed, self.version) = (view.sync_set.clone(), view.sync_set_epoch);
             self.proposed.clear();
         }
+    }
+
+    fn min_copies(&self) -> usize {
+        self.configured_copies.max(self.required_copies)
     }
 
     pub fn connect(&mut self, id: u64, address: String, connection: u64, end: u64, now: Instant) {
@@ -121,7 +125,7 @@ impl SyncSet {
         if !self.waits {
             return u64::MAX;
         }
-        if self.agreed.len() >= self.min_copies {
+        if self.agreed.len() >= self.min_copies() {
             let joining =
                 self.replicas.iter().filter(|(_, replica)| replica.joining).map(|(id, _)| id);
             let awaited = self
@@ -160,7 +164,7 @@ impl SyncSet {
 
     /// Whether a write could be confirmed.
     pub fn has_enough(&self, now: Instant) -> bool {
-        !self.waits || self.copies(now) >= self.min_copies
+        !self.waits || self.copies(now) >= self.min_copies()
     }
 
     /// Given where the log ends now, the set to ask for and the version that it is to replace.
@@ -181,7 +185,7 @@ impl SyncSet {
             }
         }
         // A member that is down still has everything, and may be the only one to elect later.
-        let missing = self.min_copies.saturating_sub(wanted.len());
+        let missing = self.min_copies().saturating_sub(wanted.len());
         wanted.extend(self.agreed.difference(&wanted.clone()).take(missing));
         // Only a new version frees the master from a proposal whose fate it does not know.
         (wanted != self.agreed || !self.proposed.is_empty()).then(|| {
@@ -209,7 +213,10 @@ mod tests {
 
     /// Master 1 and replica 2, which has stored up to 100.
     fn pair(view: &GroupView, now: Instant) -> SyncSet {
-        let mut set = SyncSet::new(view, 0, PATIENCE, true, now);
+        let (mode, forwarding) = (crate::replication::Mode::Master, Duration::ZERO);
+        let settings =
+            Replication { mode, waits: true, min_copies: 1, patience: PATIENCE, forwarding };
+        let mut set = SyncSet::new(view, &settings, 0, now);
         set.connect(2, String::new(), 22, 100, now);
         set.hear(22, now, |replica| replica.stored = 100);
         set

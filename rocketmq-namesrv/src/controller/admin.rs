@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::groups::{Command, Group};
-use super::{Controller, Peers};
+use super::{Controller, Id, Peers};
 
 /// `mqadmin` waits three seconds.
 const HANDOVER_TIMEOUT: Duration = Duration::from_millis(2800);
@@ -27,7 +27,7 @@ impl Controller {
     fn peers(&self) -> Peers {
         let membership = self.0.raft.server_metrics().borrow_watched().membership_config.clone();
         let membership = membership.membership();
-        let address = |id: String| Some((id.clone(), membership.get_node(&id)?.addr.clone()));
+        let address = |id: Id| Some((id.0.clone(), membership.get_node(&id)?.addr.clone()));
         Peers(membership.voter_ids().filter_map(address).collect())
     }
 
@@ -37,8 +37,8 @@ impl Controller {
         group.ok_or_else(|| invalid(format!("no replica group is called {name:?}")))
     }
 
-    fn is_alive(&self, name: &str, group: &Group, id: u64) -> Result<bool, Refusal> {
-        self.with_presence(|presence| presence.alive(name, group, id, Instant::now()).is_some())
+    fn is_alive(&self, name: &str, group: &Group, id: u64) -> bool {
+        self.presence().is_alive(name, group, id, Instant::now())
     }
 
     pub(super) fn metadata(&self) -> Reply {
@@ -58,7 +58,7 @@ impl Controller {
         for (name, group) in names.iter().filter_map(|name| groups.0.get_key_value(name)) {
             let mut replicas = [Vec::new(), Vec::new()];
             for (&id, member) in &group.members {
-                let alive = self.is_alive(name, group, id)?;
+                let alive = self.is_alive(name, group, id);
                 let replica = json!({"brokerName": name, "brokerId": id, "brokerAddress": member.address, "alive": alive});
                 replicas[usize::from(group.sync_set.contains(&id))].push(replica);
             }
@@ -80,20 +80,18 @@ impl Controller {
         if before.master.is_some_and(|(master, _)| master == id) {
             return Err(invalid(format!("broker {id} is the master already")));
         }
-        if !before.sync_set.contains(&id) || !self.is_alive(name, &before, id)? {
+        if !before.sync_set.contains(&id) || !self.is_alive(name, &before, id) {
             return Err(invalid(format!(
                 "broker {} is not a live member of the sync-state set",
                 request.broker_id
             )));
         }
-        self.with_presence(|presence| {
-            presence.handovers.insert(name.to_owned(), (before.epoch, id))
-        })?;
+        self.presence().handovers.insert(name.to_owned(), (before.epoch, id));
         self.0.groups.send_modify(|_| ());
         let mut changes = self.0.groups.subscribe();
         let elected = changes.wait_for(|groups| groups.0[name].epoch > before.epoch);
         drop(timeout(HANDOVER_TIMEOUT, elected).await);
-        self.with_presence(|presence| presence.handovers.remove(name))?;
+        self.presence().handovers.remove(name);
 
         let after = self.group(name).await?;
         let Some(master) = after.view(0).master.filter(|master| master.id == id) else {
@@ -127,7 +125,7 @@ impl Controller {
             ids.extend(group.members.keys());
         }
         for &id in ids.iter().filter(|_| !request.even_if_alive) {
-            if self.is_alive(name, &group, id)? {
+            if self.is_alive(name, &group, id) {
                 return Err(invalid(format!("broker {id} is alive")));
             }
         }
@@ -151,7 +149,7 @@ impl Controller {
         }
         let change = async {
             for (id, node) in
-                wanted.nodes().into_iter().filter(|(id, _)| !current.0.contains_key(id))
+                wanted.nodes().into_iter().filter(|(id, _)| !current.0.contains_key(&id.0))
             {
                 self.0.raft.add_learner(id.clone(), node, false).await.map_err(invalid)?;
                 let has_answered = |metrics: &openraft::RaftMetrics<super::Types>| {
@@ -167,7 +165,7 @@ impl Controller {
                     .await
                     .map_err(invalid)?;
             }
-            let voters = ChangeMembers::ReplaceAllVoters(wanted.0.keys().cloned().collect());
+            let voters = ChangeMembers::ReplaceAllVoters(wanted.nodes().into_keys().collect());
             self.0.raft.change_membership(voters, false).await.map_err(invalid)
         };
         let late = |_| Refusal::new(ResponseCode::SYSTEM_BUSY, "a new controller does not answer");

@@ -16,7 +16,7 @@ pub struct Group {
     pub members: BTreeMap<u64, GroupMember>,
     ids_given: u64,
     pub epoch: u64,
-    /// The id and the incarnation that were elected.
+    /// The id and the incarnation that were elected. While there is none, anybody may be.
     pub master: Option<(u64, u64)>,
     pub sync_set: BTreeSet<u64>,
     pub sync_set_epoch: u64,
@@ -125,8 +125,12 @@ impl Group {
 
     /// This is the fence. A deposed master cannot get its successor out of the set, and without
     /// the successor's confirmation it can acknowledge nothing.
+    pub fn is_current(&self, change: &SyncSetChange) -> bool {
+        (change.epoch, change.sync_set_epoch) == (self.epoch, self.sync_set_epoch)
+    }
+
     fn change(&mut self, change: SyncSetChange) -> bool {
-        let is_current = (change.epoch, change.sync_set_epoch) == (self.epoch, self.sync_set_epoch);
+        let is_current = self.is_current(&change);
         let is_sound = self.master.is_some_and(|(id, _)| change.sync_set.contains(&id))
             && change.sync_set.iter().all(|id| self.members.contains_key(id));
         if is_current {
@@ -143,6 +147,7 @@ impl Group {
         self.members.retain(|id, _| !ids.contains(id));
         self.sync_set_epoch += u64::from(!ids.is_empty());
         self.sync_set.retain(|id| !ids.contains(id));
+        self.master.take_if(|_| self.members.is_empty());
     }
 }
 
@@ -188,6 +193,18 @@ mod tests {
         elect(&mut groups, 2);
         assert!(!change(&mut groups, 1, [1, 2]));
         assert_eq!(groups.0["g"].sync_set, [2, 3].into());
+    }
+
+    #[test]
+    fn a_group_whose_members_are_all_forgotten_starts_afresh_in_a_later_epoch() {
+        let mut groups = Groups::default();
+        join(&mut groups, 10, "a");
+        elect(&mut groups, 1);
+        groups.apply(Command::Forget { group: "g".into(), ids: [1].into() });
+        assert_eq!(groups.0["g"].master, None);
+        join(&mut groups, 11, "a");
+        elect(&mut groups, 2);
+        assert_eq!((groups.0["g"].epoch, &groups.0["g"].sync_set), (2, &[2].into()));
     }
 
     #[test]

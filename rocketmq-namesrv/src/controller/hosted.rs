@@ -1,11 +1,11 @@
-//! A controller inside a name server.
+//! A controller with its port and its file, inside a name server or alone.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rocketmq_auth::{Guarded, Security, SecurityError};
 use rocketmq_remoting::{Options, Server};
-use rocketmq_runtime::{BoxError, ChildServiceContext, listen};
+use rocketmq_runtime::{BoxError, ChildServiceContext, Service, ShutdownReport, TaskGuard, listen};
 use tokio::sync::watch;
 
 use super::{Controller, ControllerSettings, Peers};
@@ -13,16 +13,23 @@ use crate::{NamesrvConfig, StartError};
 
 const DEFAULT_STORE: &str = "rocketmq-data/controller";
 
-/// Holds the reason why the controller has stopped, once it has.
-pub(crate) struct Hosted(watch::Receiver<Option<String>>);
+/// A controller that serves its port. Dropping it stops it without waiting.
+#[derive(Debug)]
+pub struct ControllerServer {
+    address: SocketAddr,
+    /// Why it has stopped, once it has.
+    failure: watch::Receiver<Option<String>>,
+    tasks: TaskGuard,
+}
 
-impl Hosted {
+impl ControllerServer {
     /// Opens the port at once, and the rest in a task of `context`.
     pub fn start(
         config: &NamesrvConfig,
         security: &Security,
-        context: &ChildServiceContext,
+        context: ChildServiceContext,
     ) -> Result<Self, StartError> {
+        let _runtime = context.runtime().enter();
         let bad = |problem: String| StartError::Controller(problem);
         let peers = config.controller_peers.as_deref().unwrap_or_default().parse::<Peers>();
         let peers =
@@ -39,7 +46,7 @@ impl Hosted {
         if config.bind.is_loopback() && peers.0.values().any(is_remote) {
             return Err(bad("its peers could not reach it on loopback: set `bindAddress`".into()));
         }
-        let (socket, _) = listen(
+        let (socket, address) = listen(
             "controller",
             SocketAddr::new(config.bind, port.parse().expect("peers have ports")),
         )?;
@@ -68,11 +75,22 @@ impl Hosted {
         };
         context
             .spawn(async move { drop(fail.send(run.await.err().map(|error| error.to_string()))) });
-        Ok(Self(failure))
+        Ok(Self { address, failure, tasks: context.guard() })
     }
 
-    pub async fn failed(&self) -> BoxError {
-        let failure = self.0.clone().wait_for(Option::is_some).await.map(|why| why.clone());
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Service for ControllerServer {
+    async fn stop(self, report: &mut ShutdownReport) {
+        report.stop_tasks(&self.tasks).await;
+    }
+
+    async fn failed(&self) -> BoxError {
+        let failure = self.failure.clone().wait_for(Option::is_some).await.map(|why| why.clone());
         match failure {
             Ok(why) => why.unwrap_or_default().into(),
             Err(_stopped_cleanly) => std::future::pending().await,

@@ -1,8 +1,8 @@
 //! The failover controller: it numbers the brokers of each replica group, keeps the group's
 //! sync-state set, and elects its master.
 //!
-//! Controllers agree through Raft on what is in `groups.rs`. Only their leader listens to brokers
-//! (`presence.rs`) and answers them (`requests.rs`). While there is no leader, masters go on; only
+//! Controllers agree through Raft on what is in `groups.rs`. All listen to brokers (`presence.rs`),
+//! and their leader decides (`requests.rs`). While there is no leader, masters go on; only
 //! failovers and changes of the set wait.
 
 mod admin;
@@ -19,17 +19,18 @@ use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{InitializeError, RaftError};
-use openraft::{BasicNode, ReadPolicy, SnapshotPolicy};
-use parking_lot::Mutex;
+use openraft::{ReadPolicy, SnapshotPolicy};
+use parking_lot::{Mutex, MutexGuard};
 use rocketmq_remoting::{
     Connection, Connector, Handler, NoRequests, Options, Pool, Refusal, ResponseCode,
 };
 use rocketmq_runtime::BoxError;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use self::groups::{Command, Groups};
-pub(crate) use self::hosted::Hosted;
+pub use self::hosted::ControllerServer;
+use self::peers::Id;
 pub use self::peers::Peers;
 use self::presence::Presence;
 pub use self::storage::{MemoryFile, StateFile};
@@ -41,9 +42,12 @@ const SCAN: Duration = Duration::from_millis(200);
 const BALLOT: Duration = Duration::from_millis(10);
 /// A leader that cannot reach a majority within this time sends its caller elsewhere.
 const QUORUM_TIMEOUT: Duration = Duration::from_millis(500);
+/// A follower stands for election once its leader has been silent for twice this many milliseconds.
+/// Each controller draws its own, so that they take turns.
+const ELECTION_TIMEOUT: std::ops::Range<u64> = 400..700;
 
 mod types {
-    openraft::declare_raft_types!(pub Types: D = super::Command, R = bool, NodeId = String);
+    openraft::declare_raft_types!(pub Types: D = super::Command, R = bool, NodeId = super::Id);
 }
 use types::Types;
 type Raft = openraft::Raft<Types, storage::Machine>;
@@ -71,8 +75,7 @@ struct Shared {
     settings: ControllerSettings,
     raft: Raft,
     groups: watch::Sender<Groups>,
-    /// With the Raft term in which it was gathered.
-    presence: Mutex<(u64, Presence)>,
+    presence: Mutex<Presence>,
     /// Rung when a beat or a hang-up may call for an election.
     news: Notify,
 }
@@ -88,11 +91,13 @@ impl Controller {
         let (storage, machine) = storage::open(file.clone())
             .await
             .map_err(|e| format!("cannot read the controller's {file:?}: {e}"))?;
+        // Drawn here and not by Raft, whose generator cannot be seeded.
+        let election_timeout = fastrand::u64(ELECTION_TIMEOUT);
         let config = openraft::Config {
             cluster_name: settings.group.clone(),
             heartbeat_interval: 100,
-            election_timeout_min: 400,
-            election_timeout_max: 800,
+            election_timeout_min: election_timeout,
+            election_timeout_max: election_timeout + 1,
             install_snapshot_timeout: 2000,
             snapshot_policy: SnapshotPolicy::LogsSinceLast(16),
             max_in_snapshot_log_to_keep: 8,
@@ -103,14 +108,14 @@ impl Controller {
         let network = network::Network { pool, group: settings.group.clone() };
         let groups = machine.groups.clone();
         let raft =
-            Raft::new(settings.id.clone(), Arc::new(config), network, storage, machine).await?;
+            Raft::new(Id(settings.id.clone()), Arc::new(config), network, storage, machine).await?;
         if !settings.join {
             match raft.initialize(settings.peers.nodes()).await {
                 Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        let presence = Mutex::new((0, Presence::new(Instant::now())));
+        let presence = Mutex::default();
         Ok(Self(Arc::new(Shared { settings, raft, groups, presence, news: Notify::new() })))
     }
 
@@ -127,10 +132,12 @@ impl Controller {
                 return fatal.into();
             }
             let _ = timeout(SCAN, self.0.news.notified()).await;
-            if self.elections().is_empty() {
+            if !self.is_leader() || self.elections().is_empty() {
                 continue;
             }
-            tokio::time::sleep(BALLOT).await;
+            if tokio::join!(sleep(BALLOT), self.confirm_lead()).1.is_err() {
+                continue;
+            }
             for election in self.elections() {
                 if let Ok(true) = self.propose(election.clone()).await {
                     tracing::info!(?election, "elected a master");
@@ -148,29 +155,30 @@ impl Controller {
 
     /// Whether this controller takes itself for the leader.
     pub fn is_leader(&self) -> bool {
-        self.leader().is_some_and(|(id, _)| id == self.0.settings.id)
+        let metrics = self.0.raft.server_metrics();
+        metrics
+            .borrow_watched()
+            .current_leader
+            .as_ref()
+            .is_some_and(|id| id.0 == self.0.settings.id)
     }
 
     fn elections(&self) -> Vec<Command> {
         let (unclean, now) = (self.0.settings.unclean_elections, Instant::now());
-        let elect = |presence: &mut Presence| {
-            let groups = self.0.groups.borrow();
-            groups
-                .0
-                .iter()
-                .filter_map(|(name, group)| presence.election(name, group, unclean, now))
-                .collect()
-        };
-        self.with_presence(elect).unwrap_or_default()
+        let (groups, presence) = (self.0.groups.borrow(), self.presence());
+        let needed = |(name, group): (&String, _)| presence.election(name, group, unclean, now);
+        groups.0.iter().filter_map(needed).collect()
     }
 
     /// The leader's id and address, as far as this controller knows.
     fn leader(&self) -> Option<(String, String)> {
-        let metrics = self.0.raft.server_metrics();
-        let metrics = metrics.borrow_watched();
-        let id = metrics.current_leader.clone()?;
-        let BasicNode { addr } = metrics.membership_config.membership().get_node(&id)?.clone();
-        Some((id, addr))
+        let Id(id) = self.0.raft.server_metrics().borrow_watched().current_leader.clone()?;
+        self.address_of(&id).map(|address| (id, address))
+    }
+
+    fn address_of(&self, id: &str) -> Option<String> {
+        let members = self.0.raft.server_metrics().borrow_watched().membership_config.clone();
+        Some(members.membership().get_node(&Id(id.to_owned()))?.addr.clone())
     }
 
     /// Its remark is the leader's address, or empty.
@@ -182,16 +190,9 @@ impl Controller {
         )
     }
 
-    fn with_presence<T>(&self, act: impl FnOnce(&mut Presence) -> T) -> Result<T, Refusal> {
-        if !self.is_leader() {
-            return Err(self.not_leader());
-        }
-        let term = self.0.raft.metrics().borrow_watched().current_term;
-        let mut presence = self.0.presence.lock();
-        if presence.0 != term {
-            *presence = (term, Presence::new(Instant::now()));
-        }
-        Ok(act(&mut presence.1))
+    /// Whoever needs the groups too borrows those first.
+    fn presence(&self) -> MutexGuard<'_, Presence> {
+        self.0.presence.lock()
     }
 
     /// Makes sure that this controller still leads, and so that its groups are up to date.

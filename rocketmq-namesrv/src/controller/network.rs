@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::groups::Groups;
-use super::{Raft, Types};
+use super::{Id, Raft, Types};
 
 /// A connection that has been silent this long is replaced, since it may never notice a cut.
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -83,7 +83,7 @@ pub struct Peer {
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
-    async fn new_client(&mut self, id: String, node: &BasicNode) -> Peer {
+    async fn new_client(&mut self, Id(id): Id, node: &BasicNode) -> Peer {
         Peer { pool: self.pool.clone(), to: (self.group.clone(), id), address: node.addr.clone() }
     }
 }

@@ -4,13 +4,28 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
+/// A controller's id, as Raft knows it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id(pub String);
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// Each controller's address by its id, written `n0-host:9878;n1-host:9878`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Peers(pub BTreeMap<String, String>);
 
 impl Peers {
-    pub(super) fn nodes(&self) -> BTreeMap<String, openraft::BasicNode> {
-        self.0.iter().map(|(id, address)| (id.clone(), openraft::BasicNode::new(address))).collect()
+    pub(super) fn nodes(&self) -> BTreeMap<Id, openraft::BasicNode> {
+        self.0
+            .iter()
+            .map(|(id, address)| (Id(id.clone()), openraft::BasicNode::new(address)))
+            .collect()
     }
 }
 

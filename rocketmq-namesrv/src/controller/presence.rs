@@ -1,6 +1,6 @@
-//! Which brokers the leading controller hears from, and whom to elect when a master is gone.
+//! Which brokers this controller hears from, and whom to elect when a master is gone.
 //!
-//! None of this is replicated: a new leader starts with nothing, and gives everybody time to call.
+//! None of this is replicated: brokers call every controller, and each keeps its own account.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,12 +11,11 @@ use tokio::time::Instant;
 
 use super::groups::{Command, Group};
 
-/// How long a new leader waits for a broker that it has not heard from.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long a broker that has hung up is remembered.
+const MEMORY: Duration = Duration::from_hours(1);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Presence {
-    since: Instant,
     /// By group and identity.
     heard: BTreeMap<(String, u64), Heard>,
     /// For each group, the epoch that an operator wants ended, and who is to follow.
@@ -27,26 +26,37 @@ pub struct Presence {
 struct Heard {
     beat: Beat,
     at: Instant,
+    /// It has been heard without a break since then.
+    since: Instant,
     /// None once it has closed.
     connection: Option<u64>,
 }
 
-impl Presence {
-    pub fn new(now: Instant) -> Self {
-        Self { since: now, heard: BTreeMap::new(), handovers: BTreeMap::new() }
+impl Heard {
+    fn is_alive(&self, now: Instant) -> bool {
+        self.connection.is_some() && now < self.at + self.beat.patience
     }
 
+    /// Whether it has been heard for so long that any other broker would have been too.
+    fn is_settled(&self, now: Instant) -> bool {
+        now >= self.since + self.beat.patience
+    }
+}
+
+impl Presence {
     pub fn hear(&mut self, beat: &Beat, connection: u64, now: Instant) {
-        let heard = Heard {
-            beat: Beat { seen: None, ..beat.clone() },
-            at: now,
-            connection: Some(connection),
-        };
-        self.heard.insert((beat.group.clone(), beat.member.identity), heard);
+        let key = (beat.group.clone(), beat.member.identity);
+        let last = self.heard.get(&key).filter(|last| last.is_alive(now));
+        // What was still on its way over an abandoned connection is no news.
+        if last.is_none_or(|last| last.connection <= Some(connection)) {
+            let (since, connection) = (last.map_or(now, |last| last.since), Some(connection));
+            self.heard.insert(key, Heard { beat: beat.clone(), at: now, since, connection });
+        }
     }
 
     /// Says whether a broker was on the connection.
-    pub fn hang_up(&mut self, connection: u64) -> bool {
+    pub fn hang_up(&mut self, connection: u64, now: Instant) -> bool {
+        self.heard.retain(|_, heard| heard.connection.is_some() || now < heard.at + MEMORY);
         let lost = self
             .heard
             .values_mut()
@@ -58,10 +68,8 @@ impl Presence {
         self.heard.get(&(name.to_owned(), group.members.get(&id)?.identity))
     }
 
-    /// The last beat of a member that is alive.
-    pub fn alive(&self, name: &str, group: &Group, id: u64, now: Instant) -> Option<&Beat> {
-        let heard = self.of(name, group, id)?;
-        (heard.connection.is_some() && now < heard.at + heard.beat.patience).then_some(&heard.beat)
+    pub fn is_alive(&self, name: &str, group: &Group, id: u64, now: Instant) -> bool {
+        self.of(name, group, id).is_some_and(|heard| heard.is_alive(now))
     }
 
     /// The member that an operator wants to take over.
@@ -78,22 +86,26 @@ impl Presence {
         unclean: bool,
         now: Instant,
     ) -> Option<Command> {
-        let is_patient = now < self.since + GRACE;
-        let old = group.master.map(|(id, _)| id);
-        if let Some((id, incarnation)) = group.master {
-            let is_unheard = group.members.contains_key(&id) && self.of(name, group, id).is_none();
-            let reigns =
-                self.alive(name, group, id, now).is_some_and(|b| b.incarnation == incarnation);
-            if reigns || (is_unheard && is_patient) {
-                return None;
+        let (old, elected_as) = group.master.unzip();
+        let master = old.filter(|id| group.members.contains_key(id));
+        // A controller that was itself cut off has lost everybody, and must not blame the master.
+        let is_vacant_for = |candidate: &Heard| match master.map(|id| self.of(name, group, id)) {
+            None => true,
+            Some(Some(master)) if master.is_alive(now) => {
+                Some(master.beat.incarnation) != elected_as
             }
-        }
-        let may_lead =
-            |id| group.sync_set.contains(&id) || group.epoch == 0 || (unclean && !is_patient);
-        let candidates = group.members.keys().copied().filter(|&id| may_lead(id));
-        let candidates = candidates
-            .filter_map(|id| Some((id, self.alive(name, group, id, now).filter(|b| b.fit)?)));
-        let (id, beat) = candidates.max_by_key(|&(id, beat)| {
+            Some(Some(master)) if candidate.since <= master.at => true,
+            Some(_) => candidate.is_settled(now),
+        };
+        let may_lead = |(id, heard): &(u64, &Heard)| {
+            let is_complete = group.sync_set.contains(id) || old.is_none();
+            heard.is_alive(now)
+                && heard.beat.fit
+                && (is_complete || (unclean && heard.is_settled(now)))
+                && is_vacant_for(heard)
+        };
+        let members = group.members.keys().filter_map(|&id| Some((id, self.of(name, group, id)?)));
+        let (id, heard) = members.filter(may_lead).max_by_key(|&(id, Heard { beat, .. })| {
             let preferred = (
                 group.sync_set.contains(&id),
                 self.successor(name, group) == Some(id),
@@ -101,8 +113,75 @@ impl Presence {
             );
             (preferred, beat.log_epoch, beat.log_end, Reverse((beat.priority, id)))
         })?;
-        let Beat { incarnation, log_epoch, .. } = *beat;
+        let Beat { incarnation, log_epoch, .. } = heard.beat;
         let sync_set_epoch = group.sync_set_epoch;
         Some(Command::Elect { group: name.to_owned(), sync_set_epoch, id, incarnation, log_epoch })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rocketmq_remoting::body::GroupMember;
+
+    use super::*;
+
+    /// Master 1 and replica 2, which a controller has heard once, at second 0.
+    struct Scene {
+        presence: Presence,
+        group: Group,
+        start: Instant,
+    }
+
+    fn member(identity: u64) -> GroupMember {
+        GroupMember { identity, ..GroupMember::default() }
+    }
+
+    impl Scene {
+        fn new() -> Self {
+            let mut group = Group::default();
+            group.members = [1, 2].map(|id| (id, member(id))).into();
+            (group.master, group.sync_set) = (Some((1, 0)), [1, 2].into());
+            let mut scene = Self { presence: Presence::default(), group, start: Instant::now() };
+            scene.hear(1, 10, 0);
+            scene.hear(2, 20, 0);
+            scene
+        }
+
+        fn hear(&mut self, id: u64, connection: u64, second: u64) {
+            let (group, patience) = ("g".into(), Duration::from_secs(2));
+            let beat = Beat { member: member(id), group, fit: true, patience, ..Beat::default() };
+            self.presence.hear(&beat, connection, self.start + Duration::from_secs(second));
+        }
+
+        fn elects(&self, second: u64) -> bool {
+            let now = self.start + Duration::from_secs(second);
+            self.presence.election("g", &self.group, false, now).is_some()
+        }
+    }
+
+    #[test]
+    fn a_master_that_hangs_up_is_replaced_at_once_and_a_silent_one_after_its_patience() {
+        let mut scene = Scene::new();
+        scene.hear(2, 20, 1);
+        assert_eq!((scene.elects(1), scene.elects(2)), (false, true));
+        scene.presence.hang_up(10, scene.start);
+        assert!(scene.elects(1));
+    }
+
+    #[test]
+    fn a_controller_that_has_heard_nobody_gives_the_master_time_to_call() {
+        let mut scene = Scene::new();
+        scene.hear(2, 21, 10);
+        scene.hear(2, 21, 11);
+        assert_eq!((scene.elects(11), scene.elects(12)), (false, true));
+    }
+
+    #[test]
+    fn the_end_of_an_abandoned_connection_deposes_nobody() {
+        let mut scene = Scene::new();
+        scene.hear(1, 11, 1);
+        scene.hear(1, 10, 1);
+        scene.presence.hang_up(10, scene.start);
+        assert!(!scene.elects(1));
     }
 }

@@ -1,14 +1,20 @@
-//! The controller's port, and the two requests that brokers make.
+//! The controller's port, and the one request that brokers make.
 
-use rocketmq_remoting::body::{Beat, GroupView, SyncSetChange};
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use rocketmq_remoting::body::{Beat, BeatAnswer, GroupView};
 use rocketmq_remoting::{
     Answered, Frame, Handler, Refusal, Reply, RequestCode, Responder, ResponseCode,
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Controller;
 use super::groups::Command;
 use super::network::Envelope;
+
+const MAX_HOLD: Duration = Duration::from_secs(10);
+const MAX_PATIENCE: Duration = Duration::from_hours(24);
 
 pub struct Session {
     pub controller: Controller,
@@ -25,9 +31,7 @@ impl Handler for Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Ok(true) =
-            self.controller.with_presence(|presence| presence.hang_up(self.connection))
-        {
+        if self.controller.presence().hang_up(self.connection, Instant::now()) {
             self.controller.0.news.notify_one();
         }
     }
@@ -47,7 +51,6 @@ impl Controller {
             Some(RequestCode::Beat) => {
                 Ok(Reply::ok().json(&self.beat(request.json()?, connection).await?))
             }
-            Some(RequestCode::ChangeSyncSet) => self.change_sync_set(request.json()?).await,
             Some(RequestCode::GetControllerMetadata) => Ok(self.metadata()),
             Some(RequestCode::GetSyncStateSets) => self.sync_state_sets(request.json()?).await,
             Some(RequestCode::ElectMaster) => self.hand_over(request.header()?).await,
@@ -57,12 +60,33 @@ impl Controller {
         }
     }
 
-    async fn beat(&self, beat: Beat, connection: u64) -> Result<GroupView, Refusal> {
+    async fn beat(&self, beat: Beat, connection: u64) -> Result<BeatAnswer, Refusal> {
         let deadline = Instant::now() + beat.hold.min(beat.patience / 2).min(MAX_HOLD);
         let beat = Beat { patience: beat.patience.min(MAX_PATIENCE), ..beat };
-        self.with_presence(|presence| presence.hear(&beat, connection, Instant::now()))?;
+        self.presence().hear(&beat, connection, Instant::now());
+        let mut view = None;
+        if timeout_at(deadline, self.until_leading()).await.is_ok() {
+            match self.take_in(&beat).await {
+                Ok(()) => view = Some(self.next_view(&beat, deadline).await?),
+                Err(lost) if lost.code == ResponseCode::NOT_LEADER => sleep_until(deadline).await,
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        let own = &self.0.settings;
+        let from = own.peers.0.get(&own.id).cloned();
+        let from = self.address_of(&own.id).or(from).unwrap_or_default();
+        Ok(BeatAnswer { from, leader: self.leader().map(|(_, address)| address), view })
+    }
+
+    async fn until_leading(&self) {
+        let mut metrics = self.0.raft.server_metrics();
+        while !self.is_leader() && metrics.changed().await.is_ok() {}
+    }
+
+    /// Adds the broker to its group if need be, and makes the change that it proposes.
+    async fn take_in(&self, beat: &Beat) -> Result<(), Refusal> {
         self.confirm_lead().await?;
-        let is_known = {
+        let (is_known, change) = {
             let groups = self.0.groups.borrow();
             let group = groups.0.get(&beat.group);
             if let Some(other) =
@@ -72,44 +96,39 @@ impl Controller {
                     format!("the broker name {:?} belongs to the cluster {other:?}", beat.group);
                 return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, remark));
             }
-            group.is_some_and(|group| group.members.values().any(|member| *member == beat.member))
+            (
+                group.is_some_and(|group| group.members.values().any(|it| *it == beat.member)),
+                beat.proposal.as_ref().filter(|it| group.is_some_and(|group| group.is_current(it))),
+            )
         };
         if !is_known {
             let Beat { group, cluster, member, .. } = beat.clone();
             self.propose(Command::Join { group, cluster, member }).await?;
         }
+        if let Some(change) = change
+            && self.propose(Command::Change(change.clone())).await?
+        {
+            tracing::info!(change.group, ?change.sync_set, "changed a sync-state set");
+        }
         self.0.news.notify_one();
+        Ok(())
+    }
 
+    /// The broker's view, once it is not the one that it has seen, or at `deadline`.
+    async fn next_view(&self, beat: &Beat, deadline: Instant) -> Result<GroupView, Refusal> {
         let mut changes = self.0.groups.subscribe();
         loop {
-            let view = self.with_presence(|presence| {
-                let groups = changes.borrow_and_update();
-                let group = groups.0.get(&beat.group)?;
-                let handover_wanted = presence.successor(&beat.group, group).is_some();
-                Some(GroupView {
-                    handover_wanted,
-                    ..group.view(group.id_of(beat.member.identity)?)
-                })
-            })?;
+            let view = changes.borrow_and_update().0.get(&beat.group).and_then(|group| {
+                let handover_wanted = self.presence().successor(&beat.group, group).is_some();
+                let id = group.id_of(beat.member.identity)?;
+                Some(GroupView { handover_wanted, ..group.view(id) })
+            });
             let view = view.ok_or_else(|| {
                 Refusal::new(ResponseCode::SYSTEM_BUSY, "another broker has this address")
             })?;
-            if beat.seen.as_ref() != Some(&view)
-                || timeout_at(deadline, changes.changed()).await.is_err()
-            {
+            if view != beat.seen || timeout_at(deadline, changes.changed()).await.is_err() {
                 return Ok(view);
             }
         }
     }
-
-    /// The master learns the outcome from its next view.
-    async fn change_sync_set(&self, change: SyncSetChange) -> Result<Reply, Refusal> {
-        if self.propose(Command::Change(change.clone())).await? {
-            tracing::info!(change.group, ?change.sync_set, "changed a sync-state set");
-        }
-        Ok(Reply::ok())
-    }
 }
-
-const MAX_HOLD: std::time::Duration = std::time::Duration::from_secs(10);
-const MAX_PATIENCE: std::time::Duration = std::time::Duration::from_hours(24);

@@ -264,12 +264,36 @@ impl StateFile for MemoryFile {
 
 #[cfg(test)]
 mod tests {
+    use openraft::StorageError;
+    use openraft::testing::log::{StoreBuilder, Suite};
+
     use super::*;
+    use crate::controller::Id;
+
+    impl From<u64> for Id {
+        fn from(number: u64) -> Self {
+            Self(format!("n{number:03}"))
+        }
+    }
+
+    struct InMemory;
+
+    impl StoreBuilder<Types, Storage, Machine> for InMemory {
+        async fn build(&self) -> Result<((), Storage, Machine), StorageError<Types>> {
+            let (storage, machine) = open(Arc::new(MemoryFile::default())).await.unwrap();
+            Ok(((), storage, machine))
+        }
+    }
+
+    #[tokio::test]
+    async fn it_does_all_that_openraft_expects_of_storage() {
+        Suite::test_all(InMemory).await.unwrap();
+    }
 
     #[tokio::test]
     async fn what_was_stored_comes_back_and_a_damaged_file_is_refused() {
         let file = MemoryFile::default();
-        let vote = openraft::Vote::new(7, "n0".to_owned());
+        let vote = openraft::Vote::new(7, Id::from(0));
         open(Arc::new(file.clone())).await.unwrap().0.save_vote(&vote).await.unwrap();
         let (mut storage, _) = open(Arc::new(file.clone())).await.unwrap();
         assert_eq!(storage.read_vote().await.unwrap(), Some(vote));

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A broker's sign of life. The answer is a [`GroupView`], held back until that differs from `seen`
-/// or for `hold`. A broker whose connection closes is taken for dead at once.
+/// A broker's sign of life. The [`BeatAnswer`] is held back until it has a view that differs from
+/// `seen`, or for `hold`. A broker whose connection closes is taken for dead at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Beat {
     /// Who it is.
@@ -31,7 +31,20 @@ pub struct Beat {
     /// How long the answer may be held back.
     pub hold: Duration,
     /// The last view that it has had.
-    pub seen: Option<GroupView>,
+    pub seen: GroupView,
+    /// What a master asks for. It learns the outcome from the view.
+    pub proposal: Option<SyncSetChange>,
+}
+
+/// Any controller's answer to a [`Beat`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BeatAnswer {
+    /// Its address, as the controllers list it.
+    pub from: String,
+    /// The leader's, if it knows of one.
+    pub leader: Option<String>,
+    /// Only a leader has one to give.
+    pub view: Option<GroupView>,
 }
 
 /// One copy of a replica group's log.

@@ -2,14 +2,21 @@
 //!
 //! Two differences, both where Java surprises: blanks after a value are dropped, and a backslash
 //! before a letter is an error, since it is nearly always a Windows path that Java would mangle.
+//!
+//! Some of Apache's samples open with a licence between `<!--` and `-->`. Java takes its words for
+//! keys that it does not know, so here only lines with `=` count in such a comment.
 
 use super::source::{Assignment, SyntaxError};
 
 pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, SyntaxError> {
     let mut assignments = Vec::new();
     let mut lines = text.lines().map(str::trim).zip(1..);
+    let mut is_in_licence = false;
     while let Some((first, line)) = lines.next() {
-        if first.is_empty() || first.starts_with(['#', '!']) {
+        is_in_licence |= first.starts_with("<!--");
+        let is_prose = is_in_licence && !first.contains('=');
+        is_in_licence &= !first.ends_with("-->");
+        if first.is_empty() || is_prose || first.starts_with(['#', '!']) {
             continue;
         }
         let (mut whole, mut last) = (first.to_owned(), first);
@@ -70,6 +77,11 @@ mod tests {
     fn a_key_ends_at_an_equals_sign_a_colon_or_a_blank() {
         let text = "# note \\\na=1\n ! note\nb : x:2 \t\nc 3 4\nd\n";
         assert_eq!(pairs(text), ["2:a=1", "4:b=x:2", "5:c=3 4", "6:d="]);
+    }
+
+    #[test]
+    fn prose_in_an_xml_comment_is_passed_over() {
+        assert_eq!(pairs("<!--\n some words\n a=1\n -->\nb 2\n"), ["3:a=1", "5:b=2"]);
     }
 
     #[test]

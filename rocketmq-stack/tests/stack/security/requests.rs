@@ -34,7 +34,7 @@ const OF_CONSUMERS: &[RequestCode] = &[
     UnregisterClient, GetConsumerList, CheckClientConfig, LockQueues, UnlockQueues, QueryAssignment,
     LiteSubscriptionCtl, NotifyConsumersChanged, NotifyUnsubscribeLite, ConsumeDirectly, GetRoute,
 ];
-const OF_SERVERS: &[RequestCode] = &[Beat, ChangeSyncSet, Raft, Follow, FetchLog, ConfirmLog];
+const OF_SERVERS: &[RequestCode] = &[Beat, Raft, Follow, FetchLog, ConfirmLog];
 /// They pass to the maintenance policy, which has its own tests.
 const MAINTENANCE: &[RequestCode] =
     &[GetMaintenanceCapabilities, CreateCheckpoint, VerifyCheckpoint, VerifyCheckpointRestore];
