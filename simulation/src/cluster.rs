@@ -1,50 +1,31 @@
-//! The simulated machines, and what runs on each.
+//! The machines together: running them, healing them and judging them.
 
-use std::cell::{Cell, RefCell};
-use std::future::{pending, poll_fn};
-use std::pin::pin;
+use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rocketmq_broker::replication::{Controlled, Mode, Node, Replication, Role};
-use rocketmq_broker::{MemoryDisk, Settings, StoreOptions};
-use rocketmq_common::{Clock, Timestamp};
-use rocketmq_namesrv::controller::{Controller, ControllerSettings, MemoryFile, Peers};
-use rocketmq_remoting::{Options, Server};
-use tokio::time::sleep;
+use rocketmq_broker::replication::{Node, Role};
 use turmoil::Sim;
 
-use crate::network::{Simulated, address, serve};
+use crate::hosts::{CONTROLLERS, ControllerMachine, Machine};
 use crate::oracle::Oracle;
 use crate::work;
 
-pub const CONTROLLERS: [&str; 3] = ["c0", "c1", "c2"];
-pub const BROKERS: [&str; 3] = ["b0", "b1", "b2"];
+const BROKERS: [&str; 3] = ["b0", "b1", "b2"];
 const TICK: Duration = Duration::from_millis(10);
-const CLOCK_STEP: Duration = Duration::from_millis(100);
-
-/// A broker's machine, which outlasts its process.
-pub struct Machine {
-    pub disk: RefCell<MemoryDisk>,
-    pub clock: RefCell<Clock>,
-    pub node: RefCell<Option<Node>>,
-    pub paused: Cell<bool>,
-    pub leaving: Cell<bool>,
-    /// Its clients are to stop, and if it is the master it is to read everything back.
-    auditing: Cell<bool>,
-    queue: RefCell<Option<Vec<u64>>>,
-}
+/// How often the brokers' clocks move, and the oracle is asked.
+const TICKS_PER_LOOK: u32 = 5;
+const RECOVERY_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Cluster {
     pub sim: Sim<'static>,
-    pub machines: [Rc<Machine>; 3],
-    pub controllers: [Rc<RefCell<Option<Controller>>>; 3],
-    /// Hosts that are down, or should be restarted.
+    pub machines: Vec<Rc<Machine>>,
+    pub controllers: [Rc<ControllerMachine>; 3],
+    /// Hosts that are to be restarted.
     pub down: Vec<&'static str>,
-    pub story: Vec<String>,
+    story: Vec<String>,
     oracle: Arc<Mutex<Oracle>>,
 }
 
@@ -61,51 +42,70 @@ impl Cluster {
             .build();
         let oracle = Arc::<Mutex<Oracle>>::default();
         let controllers = CONTROLLERS.map(|name| {
-            let (file, slot) = (MemoryFile::default(), Rc::<RefCell<_>>::default());
-            let shared = slot.clone();
-            sim.host(name, move || run_controller(name, file.clone(), shared.clone()));
-            slot
-        });
-        let machines = BROKERS.map(|name| {
-            let machine = Rc::new(Machine {
-                disk: RefCell::default(),
-                clock: Clock::manual(Timestamp(1_000_000 + fastrand::u64(..5000))).into(),
-                node: RefCell::default(),
-                paused: Cell::default(),
-                leaving: Cell::default(),
-                auditing: Cell::default(),
-                queue: RefCell::default(),
-            });
-            let (shared, oracle) = (machine.clone(), oracle.clone());
-            sim.host(name, move || run_broker(name, shared.clone(), oracle.clone()));
+            let machine = Rc::<ControllerMachine>::default();
+            let shared = machine.clone();
+            sim.host(name, move || shared.clone().run(name));
             machine
         });
-        Self { sim, machines, controllers, down: Vec::new(), story: Vec::new(), oracle }
+        // A group of two goes on with one copy, and a group of three never does.
+        let size = if fastrand::u8(..3) == 0 { 2 } else { 3 };
+        let machines = BROKERS[..size].iter().map(|&name| {
+            let machine = Rc::new(Machine::new(name));
+            let (shared, oracle) = (machine.clone(), oracle.clone());
+            sim.host(name, move || shared.clone().run(oracle.clone()));
+            machine
+        });
+        let (machines, story) = (machines.collect(), vec![format!("{size} brokers")]);
+        Self { sim, machines, controllers, down: Vec::new(), story, oracle }
     }
 
-    /// Runs until `is_done`, and says whether that came within `limit`.
-    pub fn run(
-        &mut self,
-        limit: Duration,
-        is_done: impl Fn(&Self) -> bool,
-    ) -> Result<bool, String> {
-        let deadline = self.sim.elapsed() + limit;
-        while self.sim.elapsed() < deadline && !is_done(self) {
-            for _ in 0..CLOCK_STEP.as_millis() / TICK.as_millis() {
-                self.sim.step().map_err(|error| self.tell(error))?;
-            }
-            self.machines.iter().for_each(|machine| machine.clock.borrow().advance(CLOCK_STEP));
-            self.oracle
-                .lock()
-                .violation
-                .clone()
-                .map_or(Ok(()), |violation| Err(self.tell(violation)))?;
+    pub fn hosts(&self) -> Vec<&'static str> {
+        CONTROLLERS.into_iter().chain(self.machines.iter().map(|machine| machine.name)).collect()
+    }
+
+    /// Adds to what a failure is explained with.
+    pub fn note(&mut self, event: impl Display) {
+        let line = format!("{:?} {event}", self.sim.elapsed());
+        tracing::info!("--- {line}");
+        self.story.push(line);
+    }
+
+    fn tell(&self, what: impl Display) -> String {
+        format!("{what}, after: {}", self.story.join("; "))
+    }
+
+    fn advance(&mut self) -> Result<(), String> {
+        for _ in 0..TICKS_PER_LOOK {
+            self.sim.step().map_err(|error| self.tell(error))?;
         }
-        Ok(is_done(self))
+        self.machines.iter().for_each(|it| it.clock.borrow().advance(TICK * TICKS_PER_LOOK));
+        self.check()
     }
 
-    fn tell(&self, what: impl std::fmt::Display) -> String {
-        format!("{what}, after {:?}", self.story)
+    fn check(&self) -> Result<(), String> {
+        self.oracle.lock().violation.as_ref().map_or(Ok(()), |violation| Err(self.tell(violation)))
+    }
+
+    pub fn run_for(&mut self, millis: u64) -> Result<(), String> {
+        let deadline = self.sim.elapsed() + Duration::from_millis(millis);
+        while self.sim.elapsed() < deadline {
+            self.advance()?;
+        }
+        Ok(())
+    }
+
+    /// Runs until `outcome` has one, which a cluster without faults must soon come to.
+    fn run_until<T>(&mut self, outcome: impl Fn(&Self) -> Option<T>) -> Result<T, String> {
+        let deadline = self.sim.elapsed() + RECOVERY_LIMIT;
+        while self.sim.elapsed() < deadline {
+            self.advance()?;
+            if let Some(outcome) = outcome(self) {
+                return Ok(outcome);
+            }
+        }
+        let statuses: Vec<_> =
+            self.machines.iter().map(|it| it.node.borrow().as_ref().map(Node::status)).collect();
+        Err(self.tell(format_args!("the cluster does not recover: {statuses:?}")))
     }
 
     /// The broker that is the master of the highest epoch.
@@ -114,147 +114,51 @@ impl Cluster {
             let duty = machine.node.borrow().as_ref()?.duty().borrow().clone();
             duty.listing.filter(|_| duty.role == Role::Master).map(|(_, epoch)| epoch)
         };
-        (0..)
-            .zip(&self.machines)
-            .filter_map(|(at, m)| Some((epoch(m)?, at)))
-            .max()
-            .map(|(_, at)| at)
+        let reigns = (0..).zip(&self.machines).filter_map(|(at, it)| Some((epoch(it)?, at)));
+        reigns.max().map(|(_, at)| at)
     }
 
-    /// Whether a master has both replicas in sync, and both serve.
-    pub fn is_whole(&self) -> bool {
-        let statuses: Vec<_> =
-            self.machines.iter().filter_map(|m| Some(m.node.borrow().as_ref()?.status())).collect();
-        let replicas = statuses.iter().filter(|status| status.role == Role::Replica);
-        let in_sync =
-            |id| statuses.iter().flat_map(|s| &s.replicas).any(|r| r.id == id && r.in_sync);
-        self.master().is_some() && replicas.filter(|replica| in_sync(replica.id)).count() == 2
-    }
-
-    pub fn run_until_whole(&mut self, limit: Duration) -> Result<(), String> {
-        self.run(limit, Self::is_whole)?.then_some(()).ok_or_else(|| self.stuck())
-    }
-
-    fn stuck(&self) -> String {
-        let statuses = self.machines.each_ref().map(|m| m.node.borrow().as_ref().map(Node::status));
-        self.tell(format_args!("the cluster does not recover: {statuses:?}"))
+    /// Whether a master has all the others in sync, and they serve.
+    fn is_whole(&self) -> bool {
+        let status = |machine: &Rc<Machine>| machine.node.borrow().as_ref().map(Node::status);
+        let Some(master) = self.master().and_then(|at| status(&self.machines[at])) else {
+            return false;
+        };
+        let in_sync = |id| master.replicas.iter().any(|it| it.id == id && it.in_sync);
+        let replicas = self.machines.iter().filter_map(status);
+        replicas.filter(|it| it.role == Role::Replica && in_sync(it.id)).count()
+            == self.machines.len() - 1
     }
 
     /// Ends every fault.
     pub fn heal(&mut self) {
-        let hosts = [CONTROLLERS, BROKERS].concat();
-        for (a, b) in
-            hosts.iter().flat_map(|a| hosts.iter().map(move |b| (*a, *b))).filter(|(a, b)| a < b)
-        {
-            self.sim.release(a, b);
-            self.sim.repair(a, b);
+        let hosts = self.hosts();
+        for (at, &a) in hosts.iter().enumerate() {
+            hosts[..at].iter().for_each(|&b| self.sim.release(a, b));
         }
-        self.machines.iter().for_each(|machine| machine.paused.set(false));
+        self.machines.iter().for_each(|it| it.orders.send_modify(|orders| orders.paused = false));
         std::mem::take(&mut self.down).into_iter().for_each(|host| self.sim.bounce(host));
+        self.note("healed");
     }
 
-    pub fn audit(mut self, limit: Duration) -> Result<Oracle, String> {
+    /// Heals, and runs until the group is whole and has confirmed a write that was made since.
+    pub fn recover(&mut self) -> Result<(), String> {
+        self.heal();
+        let before = self.oracle.lock().numbered;
+        self.run_until(|cluster| {
+            (cluster.oracle.lock().owed.last() > Some(&before) && cluster.is_whole()).then_some(())
+        })
+    }
+
+    pub fn audit(mut self) -> Result<Oracle, String> {
         for machine in &self.machines {
-            machine.auditing.set(true);
+            machine.orders.send_modify(|orders| orders.auditing = true);
             // Past every timer, whichever clock it was set by.
             machine.clock.borrow().advance(Duration::from_mins(5) + work::LONGEST_DELAY);
         }
-        let read = |cluster: &Self| cluster.machines.iter().find_map(|m| m.queue.borrow().clone());
-        self.run(limit, |cluster| read(cluster).is_some())?;
-        let queue = read(&self).ok_or_else(|| self.stuck())?;
-        let mut oracle = std::mem::take(&mut *self.oracle.lock());
-        oracle.audit(&queue);
-        oracle.violation.take().map_or(Ok(oracle), |violation| Err(self.tell(violation)))
-    }
-}
-
-async fn run_controller(
-    name: &str,
-    file: MemoryFile,
-    slot: Rc<RefCell<Option<Controller>>>,
-) -> turmoil::Result {
-    let peers = Peers(CONTROLLERS.iter().map(|id| (id.to_string(), address(id))).collect());
-    let settings = ControllerSettings {
-        group: "g".into(),
-        id: name.into(),
-        peers,
-        join: false,
-        unclean_elections: false,
-    };
-    let controller = Controller::open(settings, Arc::new(file), Arc::new(Simulated))
-        .await
-        .map_err(|e| e.to_string())?;
-    slot.replace(Some(controller.clone()));
-    let serving = controller.clone();
-    tokio::select! {
-        biased;
-        failed = serve(Server::new(Options::default(), move |peer| serving.handler(&peer))) => failed,
-        failure = controller.run() => Err(failure.to_string().into()),
-    }
-}
-
-async fn run_broker(
-    name: &str,
-    machine: Rc<Machine>,
-    oracle: Arc<Mutex<Oracle>>,
-) -> turmoil::Result {
-    let controlled = Controlled {
-        controllers: CONTROLLERS.map(address).into(),
-        interval: Duration::from_millis(500),
-        timeout: Duration::from_secs(2),
-        priority: 0,
-    };
-    let (patience, forwarding) = (Duration::from_secs(2), Duration::from_millis(500));
-    let replication = Replication {
-        mode: Mode::Controlled(controlled),
-        waits: true,
-        min_copies: 1,
-        patience,
-        forwarding,
-    };
-    let store = StoreOptions { segment_bytes: 48 << 10, ..StoreOptions::default() };
-    let settings = Settings { store, ..Settings::default() };
-    let (disk, clock) = (machine.disk.borrow().clone(), machine.clock.borrow().clone());
-    let node =
-        Node::open(replication, settings, Arc::new(disk.clone()), clock, Arc::new(Simulated), None)
-            .await?;
-    machine.node.replace(Some(node.clone()));
-
-    let clients = async {
-        let ended = async {
-            while !machine.auditing.get() {
-                sleep(CLOCK_STEP).await
-            }
-        };
-        tokio::select! { biased; () = work::keep_working(node.clone(), oracle.clone()) => {}, () = ended => {} }
-        loop {
-            sleep(3 * CLOCK_STEP).await;
-            if node.status().role == Role::Master {
-                machine.queue.replace(work::read_everything(&node.broker(), &oracle).await.ok());
-            }
-        }
-    };
-    let operator = async {
-        while !machine.leaving.take() {
-            sleep(CLOCK_STEP).await;
-        }
-        node.leave().await;
-        pending().await
-    };
-    let mut running = pin!(node.run([address(name), address(name)]));
-    let running =
-        poll_fn(
-            |context| {
-                if machine.paused.get() { Poll::Pending } else { running.as_mut().poll(context) }
-            },
-        );
-    let serving = node.clone();
-    tokio::select! {
-        biased;
-        failed = serve(Server::new(Options::default(), move |peer| serving.handler(&peer))) => failed,
-        // A halted disk is the start of a power cut, and not a fault of the broker's.
-        failure = running => if disk.has_halted() { pending().await } else { Err(failure.into()) },
-        never = clients => never,
-        never = operator => never,
+        let queue = self.run_until(|all| all.machines.iter().find_map(|it| it.queue.take()))?;
+        self.oracle.lock().audit(&queue);
+        self.check()?;
+        Ok(std::mem::take(&mut *self.oracle.lock()))
     }
 }

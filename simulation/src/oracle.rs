@@ -20,7 +20,15 @@ pub struct Oracle {
     pub finished: BTreeSet<u64>,
     /// The highest offset whose commit was stored.
     pub committed: u64,
+    /// Users whose revocation was stored.
+    pub revoked: BTreeSet<u64>,
     pub violation: Option<String>,
+    /// A hash of what was seen when, which shows whether a replay was exact.
+    pub digest: u64,
+}
+
+pub fn mix(hash: u64, value: u64) -> u64 {
+    (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 impl Oracle {
@@ -31,6 +39,8 @@ impl Oracle {
     }
 
     pub fn see(&mut self, offset: u64, message: u64) {
+        let now = turmoil::sim_elapsed().unwrap_or_default().as_millis() as u64;
+        self.digest = [now, offset, message].into_iter().fold(self.digest, mix);
         let first = *self.offsets.entry(offset).or_insert(message);
         self.require(first == message, || {
             format!("offset {offset} held message {first}, and then {message}")
@@ -39,9 +49,9 @@ impl Oracle {
 
     /// Checks the whole queue, once every timer is due.
     pub fn audit(&mut self, queue: &[u64]) {
-        (0..).zip(queue).for_each(|(offset, &message)| self.see(offset, message));
-        let (published, shown) = (BTreeSet::from_iter(queue.iter().copied()), self.offsets.len());
-        self.require(shown == queue.len(), || {
+        let published = BTreeSet::from_iter(queue.iter().copied());
+        let shown = self.offsets.last_key_value().map_or(0, |(&last, _)| last as usize + 1);
+        self.require(shown <= queue.len(), || {
             format!("{shown} offsets were shown, and {} remain", queue.len())
         });
         self.require(published.len() == queue.len(), || "a message was published twice".into());
@@ -51,5 +61,6 @@ impl Oracle {
         self.require(revived.is_none(), || {
             format!("the rolled-back message {revived:?} was published")
         });
+        (0..).zip(queue).for_each(|(offset, &message)| self.see(offset, message));
     }
 }

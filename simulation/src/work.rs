@@ -12,6 +12,7 @@ use rocketmq_broker::{
 use rocketmq_common::filter::Filter;
 use rocketmq_common::{Message, Record, Records};
 
+use crate::hosts::Revoked;
 use crate::oracle::Oracle;
 
 const TOPIC: &str = "t";
@@ -22,26 +23,48 @@ fn number(record: &Record) -> u64 {
     u64::from_le_bytes(*record.body().first_chunk().expect("bodies start with a number"))
 }
 
-pub async fn keep_working(node: Node, oracle: Arc<Mutex<Oracle>>) {
-    loop {
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(10..150))).await;
-        let (Duty { broker, role, listing }, oracle) =
-            (node.duty().borrow().clone(), oracle.clone());
-        match role {
-            Role::Master => {
-                oracle.lock().epochs.extend(listing.map(|(_, epoch)| epoch));
-                drop(tokio::spawn(async move { write(&broker, &oracle).await }));
+/// The clients of one broker.
+#[derive(Clone)]
+pub struct Clients {
+    pub oracle: Arc<Mutex<Oracle>>,
+    pub users: Arc<Revoked>,
+}
+
+impl Clients {
+    pub async fn keep_working(&self, node: &Node) {
+        loop {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(10..150))).await;
+            let (Duty { broker, role, listing }, clients) =
+                (node.duty().borrow().clone(), self.clone());
+            match role {
+                Role::Master => {
+                    self.oracle.lock().epochs.extend(listing.map(|(_, epoch)| epoch));
+                    drop(tokio::spawn(async move { write(&broker, &clients).await }));
+                }
+                Role::Replica | Role::Forwarding(_) => {
+                    drop(tokio::spawn(async move { read(&broker, &clients.oracle).await }))
+                }
+                Role::Changing => {}
             }
-            Role::Replica | Role::Forwarding(_) => {
-                drop(tokio::spawn(async move { read(&broker, &oracle).await }))
-            }
-            Role::Changing => {}
         }
+    }
+
+    /// Stores a few more writes, and returns the whole queue with every timer in it.
+    pub async fn read_everything(&self, broker: &Broker) -> Result<Vec<u64>, Error> {
+        revoke(broker, self).await?;
+        commit(broker, &self.oracle).await?;
+        broker.catch_up().await?;
+        let mut queue = Vec::new();
+        while (queue.len() as u64) < broker.offsets(QUEUE)?.end {
+            queue.extend(pull(broker, queue.len() as u64).await?);
+        }
+        Ok(queue)
     }
 }
 
-async fn write(broker: &Broker, oracle: &Mutex<Oracle>) -> Result<(), Error> {
-    match fastrand::u8(..8) {
+async fn write(broker: &Broker, clients: &Clients) -> Result<(), Error> {
+    let oracle = &*clients.oracle;
+    match fastrand::u8(..9) {
         0 | 1 => {
             let (message, offset, _) = send(broker, oracle, "").await?;
             oracle.lock().see(offset, message);
@@ -61,6 +84,7 @@ async fn write(broker: &Broker, oracle: &Mutex<Oracle>) -> Result<(), Error> {
         4 => decide(broker, oracle).await?,
         5 => commit(broker, oracle).await?,
         6 => pop(broker, oracle).await?,
+        7 => revoke(broker, clients).await?,
         _ => return read(broker, oracle).await,
     }
     oracle.lock().acknowledged += 1;
@@ -128,6 +152,19 @@ async fn commit(broker: &Broker, oracle: &Mutex<Oracle>) -> Result<(), Error> {
     Ok(())
 }
 
+/// As the broker's front does it: the change counts once a write that follows it is stored. If one
+/// is, this master must have known of all earlier ones.
+async fn revoke(broker: &Broker, Clients { oracle, users }: &Clients) -> Result<(), Error> {
+    let user = next_number(oracle);
+    let forgotten = oracle.lock().revoked.difference(&users.0.lock()).next().copied();
+    users.0.lock().insert(user);
+    send(broker, oracle, "").await?;
+    let mut oracle = oracle.lock();
+    oracle.require(forgotten.is_none(), || format!("the revoked user {forgotten:?} is back"));
+    oracle.revoked.insert(user);
+    Ok(())
+}
+
 /// A deposed master may deliver a finished message, but then it cannot store the next ack.
 async fn pop(broker: &Broker, oracle: &Mutex<Oracle>) -> Result<(), Error> {
     let finished = oracle.lock().finished.clone();
@@ -163,7 +200,7 @@ async fn read(broker: &Broker, oracle: &Mutex<Oracle>) -> Result<(), Error> {
 }
 
 /// The numbers of the messages from `offset` on.
-pub async fn pull(broker: &Broker, offset: u64) -> Result<Vec<u64>, Error> {
+async fn pull(broker: &Broker, offset: u64) -> Result<Vec<u64>, Error> {
     let (filter, wait) = (&Filter::default(), Duration::ZERO);
     let pull = Pull {
         group: "pullers",
@@ -178,16 +215,4 @@ pub async fn pull(broker: &Broker, offset: u64) -> Result<Vec<u64>, Error> {
         .flatten()
         .map(|record| number(&record))
         .collect())
-}
-
-/// Stores one more write, and returns the whole queue with every timer in it.
-pub async fn read_everything(broker: &Broker, oracle: &Mutex<Oracle>) -> Result<Vec<u64>, Error> {
-    send(broker, oracle, "").await?;
-    commit(broker, oracle).await?;
-    broker.catch_up().await?;
-    let mut queue = Vec::new();
-    while (queue.len() as u64) < broker.offsets(QUEUE)?.end {
-        queue.extend(pull(broker, queue.len() as u64).await?);
-    }
-    Ok(queue)
 }
