@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use rocketmq_dubbo::config::ExecutorConfig;
-use rocketmq_dubbo::{BoxError, Bytes, Provider, ProviderConfig};
+use rocketmq_dubbo::{BoxError, Bytes, Protocol, Provider, ProviderConfig};
 use rocketmq_examples::catalog::*;
 use rocketmq_examples::{Settings, exit_code, stop_signal};
 
@@ -39,9 +39,12 @@ struct Args {
     /// The address, in place of dubbo.protocol.host [default: 127.0.0.1]
     #[arg(long)]
     host: Option<IpAddr>,
-    /// The port, in place of dubbo.protocol.port [default: 20880]
+    /// The port, in place of dubbo.protocol.port [default: 20880, or 50051 for tri]
     #[arg(long)]
     port: Option<u16>,
+    /// dubbo or tri, in place of dubbo.protocol.name [default: dubbo]
+    #[arg(long, value_parser = Protocol::from_scheme)]
+    protocol: Option<Protocol>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -54,8 +57,10 @@ async fn main() -> ExitCode {
 async fn run(args: Args) -> Result<(), BoxError> {
     let executor =
         ExecutorConfig { max_threads: 256, queue_capacity: 0, ..ExecutorConfig::default() };
-    let mut config = ProviderConfig { executor, ..ProviderConfig::default() }
-        .overridden_by(&args.settings.properties()?)?;
+    let protocol = args.protocol.map(|name| ("DUBBO_PROTOCOL_NAME".into(), name.to_string()));
+    let properties = args.settings.properties()?.with_variables(protocol);
+    let mut config =
+        ProviderConfig { executor, ..ProviderConfig::default() }.overridden_by(&properties)?;
     config.host = args.host.unwrap_or(config.host);
     config.port = args.port.unwrap_or(config.port);
 

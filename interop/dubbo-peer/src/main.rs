@@ -1,16 +1,20 @@
-//! The Rust side of `interop/suites/dubbo`: `dubbo-peer PORT JAVA_PROVIDER`.
+//! The Rust side of the suites `dubbo` and `dubbo-triple`: `dubbo-peer PORT JAVA_PROVIDER`. It
+//! speaks the protocol that the Java provider's address names.
 //!
 //! It exports `dubbo.api.Mirror` three times. With no group it answers by itself. In the groups
 //! `blocking` and `demux` it decodes each call, makes it again on the Java provider over that
 //! plane, and passes the outcome back. So one set of Java cases judges provider and consumer alike.
 
+mod probe;
 mod types;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
+use probe::{OwnProbe, ProbeBinding, ProbeClient};
 use rocketmq_dubbo::config::Plane;
+use rocketmq_dubbo::consumer::Endpoint;
 use rocketmq_dubbo::hessian::time::*;
 use rocketmq_dubbo::hessian::{BigDecimal, BigInt, Uuid};
 use rocketmq_dubbo::provider::CallContext;
@@ -157,7 +161,9 @@ fn main() -> Result<(), BoxError> {
     let [_, port, java] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: dubbo-peer PORT JAVA_PROVIDER".into());
     };
-    let mut services = vec![MirrorBinding::of(Peer::default())];
+    let (stop, stopped) = std::sync::mpsc::channel();
+    let mut services =
+        vec![MirrorBinding::of(Peer::default()), ProbeBinding::of(OwnProbe::new(stop))];
     for (group, plane) in [("blocking", Plane::Blocking), ("demux", Plane::TokioDemux)] {
         let timeout = Some(Duration::from_secs(60));
         let consumer = Consumer::new(ConsumerConfig {
@@ -168,17 +174,24 @@ fn main() -> Result<(), BoxError> {
         })?;
         let relay =
             Peer { java: Some(block_on(MirrorClient::connect(&consumer))?), ..Peer::default() };
-        for service in
-            [MirrorBinding::of(relay), LinesBinding::of(block_on(LinesClient::connect(&consumer))?)]
-        {
+        for service in [
+            MirrorBinding::of(relay),
+            LinesBinding::of(block_on(LinesClient::connect(&consumer))?),
+            ProbeBinding::of(block_on(ProbeClient::connect(&consumer))?),
+        ] {
             let key = service.key().clone().with_group(group);
             services.push(service.with_key(key));
         }
     }
-    let _provider = block_on(Provider::serve(
-        ProviderConfig { port: port.parse()?, ..ProviderConfig::default() },
-        services,
-    ))?;
+    let config = ProviderConfig {
+        protocol: Protocol::from_scheme(&java.parse::<Endpoint>()?.protocol)?,
+        port: port.parse()?,
+        shutdown_wait: Duration::from_secs(60),
+        ..ProviderConfig::default()
+    };
+    let provider = block_on(Provider::serve(config, services))?;
     println!("ready");
-    block_on(std::future::pending())
+    stopped.recv()?;
+    block_on(provider.shutdown());
+    Ok(())
 }

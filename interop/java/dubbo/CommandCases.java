@@ -6,7 +6,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 
-/** "rocketmq dubbo call" on one provider of Mirror, which says "refusal" of a version that it lacks. */
+/** "rocketmq dubbo call" on one provider of Mirror, which says "refusal" of an interface that it lacks. */
 record CommandCases(String rocketmq, int port, String refusal) {
     private static final String ITEM = "{\"id\":7,\"label\":\"tea\",\"color\":\"DARK_BLUE\",\"price\":12.50}";
 
@@ -47,12 +47,16 @@ record CommandCases(String rocketmq, int port, String refusal) {
             call(1, "fail", "--types", "int", "--args", "[1]"));
         Check.contains(call(1, "fail", "--args", "[1]"), "OrderException: refused", causes);
         // Dubbo 3.2 words its refusals in fastjson2.
-        Check.contains(call(70, "total", "--version", "9.9.9"), refusal);
+        Check.contains(callOn("dubbo.api.Missing", 70, "total"), refusal);
     }
 
     private String call(int exitCode, String... arguments) throws Exception {
+        return callOn("dubbo.api.Mirror", exitCode, arguments);
+    }
+
+    private String callOn(String api, int exitCode, String... arguments) throws Exception {
         List<String> command = new ArrayList<>(List.of(rocketmq, "dubbo", "call", "--timeout", "60s"));
-        command.addAll(List.of("--providers", "127.0.0.1:" + port, "dubbo.api.Mirror"));
+        command.addAll(List.of("--providers", Dubbo.SCHEME + "://127.0.0.1:" + port, api));
         command.addAll(List.of(arguments));
         Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
         String output = new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8);

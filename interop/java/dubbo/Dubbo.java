@@ -10,9 +10,12 @@ import org.apache.dubbo.config.ServiceConfig;
 /** Exports and refers with no registry, through the API that releases 2.7 to 3.3 share. */
 @SuppressWarnings("deprecation")
 final class Dubbo {
+    /** Either "dubbo" or "tri". */
+    static final String SCHEME = System.getProperty("interop.protocol", "dubbo");
+
     private static final ApplicationConfig APPLICATION = new ApplicationConfig("java-peer");
     private static final RegistryConfig NO_REGISTRY = new RegistryConfig("N/A");
-    private static final ProtocolConfig PROTOCOL = new ProtocolConfig("dubbo");
+    private static final ProtocolConfig PROTOCOL = new ProtocolConfig(SCHEME);
 
     static {
         APPLICATION.setQosEnable(false);
@@ -37,7 +40,7 @@ final class Dubbo {
         ReferenceConfig<T> reference = new ReferenceConfig<>();
         reference.setApplication(APPLICATION);
         reference.setInterface(api.getName());
-        reference.setUrl("dubbo://provider.test:" + port); // Loopback: see interop/dubbo.sh.
+        reference.setUrl(SCHEME + "://provider.test:" + port); // Loopback: see interop/dubbo.sh.
         reference.setTimeout(60_000); // The machine may be busy.
         adjust.accept(reference);
         return reference.get();

@@ -52,7 +52,7 @@ public final class Main {
         suite.run(2);
     }
 
-    private static Mirror mirror(int port, String group) {
+    static Mirror mirror(int port, String group) {
         MethodConfig oneWay = new MethodConfig();
         oneWay.setName("addLater");
         oneWay.setReturn(false);
@@ -62,7 +62,7 @@ public final class Main {
         });
     }
 
-    private static void genericCalls(GenericService generic) {
+    static void genericCalls(GenericService generic) {
         Map<String, Object> item = new HashMap<>(Map.of("id", 7, "color", "RED", "price", 1.5));
         Map<?, ?> echoed = (Map<?, ?>) generic.$invoke("echo", new String[] {"dubbo.api.Item"}, new Object[] {item});
         Check.equal(List.of("dubbo.api.Item", 7L, "RED", new BigDecimal("1.5")),

@@ -29,7 +29,7 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
 /// Where a service is, and which of its exports is meant.
 #[derive(clap::Args)]
 pub struct Target {
-    /// The providers
+    /// The providers, each with tri:// before it if it speaks Triple
     #[arg(long, value_name = "HOST:PORT,...")]
     providers: String,
     /// The service's group
