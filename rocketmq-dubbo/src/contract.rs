@@ -1,5 +1,6 @@
 //! What a consumer and a provider agree on, whichever protocol is between them.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use crate::hessian::{self, Hessian, JavaType, Reader, Token, Value, Writer};
@@ -218,19 +219,22 @@ impl fmt::Display for Method {
 
 /// Named values that travel beside a call or its reply, such as a trace id.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Attachments(Vec<(String, Value)>);
+pub struct Attachments(Vec<(Cow<'static, str>, Value)>);
 
 impl Attachments {
     /// Sets an attachment.
     pub fn insert(&mut self, key: impl Into<String>, value: impl Into<Value>) {
         let key = key.into();
         self.0.retain(|(other, _)| *other != key);
-        self.0.push((key, value.into()));
+        self.0.push((key.into(), value.into()));
     }
 
     /// Adds a received attachment. It hides any earlier one with its key.
     pub(crate) fn push(&mut self, key: &str, value: Value) {
-        self.0.push((key.into(), value));
+        const USUAL: [&str; 7] =
+            ["path", "interface", "version", "timeout", "remote.application", "group", "dubbo"];
+        let usual = USUAL.into_iter().find(|&usual| usual == key);
+        self.0.push((usual.map_or_else(|| key.to_owned().into(), Cow::Borrowed), value));
     }
 
     /// An attachment of any type.
@@ -245,7 +249,7 @@ impl Attachments {
 
     /// Every attachment.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value))
+        self.0.iter().map(|(key, value)| (&**key, value))
     }
 
     /// Writes a map of the protocol's own entries, then these.
@@ -259,9 +263,10 @@ impl Attachments {
                 writer.string(key);
                 writer.string(value);
             }
-            self.0
-                .iter()
-                .try_for_each(|(key, value)| key.write(writer).and_then(|()| value.write(writer)))
+            self.iter().try_for_each(|(key, value)| {
+                writer.string(key);
+                value.write(writer)
+            })
         })
     }
 }

@@ -60,18 +60,14 @@ pub(super) async fn serve(
     let mut calls = FuturesUnordered::new();
     let mut turn = |http2: &mut Http2, context: &mut Context<'_>| {
         let end = socket.take_end();
-        // Accepting also writes, so the replies that polling makes need one more round.
-        for round in 0.. {
-            let waiting = calls.len();
-            while let Poll::Ready(accepted) = http2.poll_accept(context) {
+        // Accepting both reads and writes. The second round writes the replies of the first.
+        for waker in [triple::NO_WAKE, context.waker()] {
+            while let Poll::Ready(accepted) = http2.poll_accept(&mut Context::from_waker(waker)) {
                 let Some((request, respond)) = accepted.transpose().map_err(io::Error::other)?
                 else {
                     return Poll::Ready(Ok(()));
                 };
                 calls.push(connection.call(request, respond));
-            }
-            if round > 0 && calls.len() == waiting {
-                break;
             }
             while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {}
         }

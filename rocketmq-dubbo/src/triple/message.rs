@@ -14,7 +14,7 @@ pub const PREFIX_BYTES: usize = 5;
 
 /// Frames, uncompressed, what `write` appends.
 pub fn frame(write: impl FnOnce(&mut Vec<u8>) -> hessian::Result<()>) -> hessian::Result<Bytes> {
-    let mut out = Vec::with_capacity(256);
+    let mut out = Vec::with_capacity(2048);
     out.extend([0; PREFIX_BYTES]);
     write(&mut out)?;
     let length = i32::try_from(out.len() - PREFIX_BYTES)

@@ -10,6 +10,7 @@ pub mod status;
 pub mod wrapper;
 
 use std::future::poll_fn;
+use std::task::Waker;
 
 use bytes::Bytes;
 use h2::{Reason, SendStream};
@@ -23,6 +24,10 @@ pub const MAX_HEADER_BYTES: u32 = 32 << 10;
 
 /// With this send buffer, a stream has capacity only once all its data has left it.
 pub const SEND_BUFFER_BYTES: usize = 1;
+
+/// For polling a connection that will be polled again in the same turn. With the task's own waker,
+/// `h2` would wake the task for each frame that is queued in between.
+pub const NO_WAKE: &Waker = Waker::noop();
 
 /// Waits until flow control has let through all the data that `stream` was given.
 pub async fn emptied(stream: &mut SendStream<Bytes>) -> Result<(), h2::Error> {

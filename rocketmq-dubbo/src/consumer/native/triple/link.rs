@@ -230,7 +230,8 @@ where
             return Poll::Pending;
         }
         // Reading first learns of a closing connection before more is written to it.
-        if let closed @ Poll::Ready(_) = self.poll_http2(context) {
+        if let closed @ Poll::Ready(_) = self.poll_http2(&mut Context::from_waker(triple::NO_WAKE))
+        {
             return closed;
         }
         while let Poll::Ready(Some(call)) = self.queue.poll_recv(context) {
