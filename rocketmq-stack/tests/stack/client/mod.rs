@@ -3,6 +3,7 @@
 
 mod admin;
 mod failover;
+mod java;
 mod pop;
 mod producer;
 mod pull;
