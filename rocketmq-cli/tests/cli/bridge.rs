@@ -5,7 +5,7 @@ use std::fs;
 use rocketmq_stack::bridge::PublisherClient;
 use rocketmq_stack::dubbo::provider::{Service, Work};
 use rocketmq_stack::dubbo::{
-    Consumer, ConsumerConfig, Method, Provider, ProviderConfig, ServiceKey,
+    Consumer, ConsumerConfig, Method, Protocol, Provider, ProviderConfig, ServiceKey,
 };
 use rustix::process::Signal;
 use tokio::sync::mpsc;
@@ -20,6 +20,13 @@ initAuthenticationUser = '{"username":"admin","password":"its secret"}'
 
 #[tokio::test]
 async fn a_call_goes_through_a_topic_of_a_secured_server_to_another_service() {
+    for protocol in [Protocol::Dubbo, Protocol::Triple] {
+        there_and_back(protocol).await;
+    }
+}
+
+async fn there_and_back(protocol: Protocol) {
+    let scheme = protocol.scheme();
     let (called, mut calls) = mpsc::unbounded_channel();
     let method = Method::new("charge").parameter("java.lang.String");
     let billing =
@@ -27,13 +34,14 @@ async fn a_call_goes_through_a_topic_of_a_secured_server_to_another_service() {
             _ = called.send(input.read::<String>()?);
             Ok(Work::future(async {}))
         });
-    let config = ProviderConfig { port: 0, ..ProviderConfig::default() };
+    let config = ProviderConfig { protocol, port: 0, ..ProviderConfig::default() };
     let provider = Provider::serve(config, [billing]).await.unwrap();
 
     let directory = tempfile::tempdir().unwrap();
     let file = format!(
         r#"
-        reactor.dubbo.providers = "{}"
+        reactor.dubbo.providers = "{scheme}://{}"
+        dubbo.protocol.name = "{scheme}"
         dubbo.protocol.port = 0
         {SECURED}
         [bridge]
@@ -53,7 +61,9 @@ async fn a_call_goes_through_a_topic_of_a_secured_server_to_another_service() {
     let server =
         Server::start(&mut rocketmq(directory.path(), &format!("{SERVE} -c mq.toml"))).await;
 
-    let config = ConsumerConfig::for_providers(server.address("Dubbo publisher")).unwrap();
+    let config =
+        ConsumerConfig::for_providers(format!("{scheme}://{}", server.address("Dubbo publisher")))
+            .unwrap();
     let consumer = Consumer::new(ConsumerConfig { timeout: Some(PATIENCE), ..config }).unwrap();
     let publisher = PublisherClient::connect(&consumer).await.unwrap();
     publisher.publish("orders".into(), "two coffees".into()).await.unwrap();
