@@ -10,6 +10,7 @@ use rocketmq_remoting::transport::Tls;
 use rocketmq_remoting::{
     CallError, Connection, Connector, Frame, Options, Pool, Reply, Request, ResponseCode, Tcp,
 };
+use tokio::time::error::Elapsed;
 
 use crate::inbound::{Hook, Inbound, Listeners};
 use crate::routing::Routing;
@@ -140,10 +141,8 @@ impl Client {
     /// The shared connection to a server, opened if need be.
     pub async fn connection(&self, address: &str) -> Result<Connection> {
         let opened = tokio::time::timeout(self.timeout(), self.0.pool.get(address)).await;
-        let too_slow = |elapsed: tokio::time::error::Elapsed| {
-            Err(CallError::Connect { address: address.to_owned(), cause: elapsed.into() })
-        };
-        opened.unwrap_or_else(too_slow).map_err(Error::calling(address))
+        let opened = opened.unwrap_or_else(|elapsed| Err(unreachable(address, elapsed)));
+        opened.map_err(Error::calling(address))
     }
 
     /// Sends any request to a server and returns its reply, whatever outcome that reports.
@@ -154,7 +153,25 @@ impl Client {
         body: &[u8],
         timeout: Duration,
     ) -> Result<Frame> {
-        self.0.pool.call(address, request, body, timeout).await.map_err(Error::calling(address))
+        let mut used = None;
+        let exchange = async {
+            let connection = self.0.pool.get(address).await?;
+            let (_, connection) = used.insert((connection.reads(), connection));
+            connection.ready().await;
+            connection.start(request, body)?.await
+        };
+        let reply = match (tokio::time::timeout(timeout, exchange).await, used) {
+            (Ok(reply), _) => reply,
+            (Err(elapsed), None) => Err(unreachable(address, elapsed)),
+            (Err(_), Some((reads, connection))) => {
+                // TCP takes a quarter of an hour to give up on a path that a firewall has dropped.
+                if connection.reads() == reads && timeout >= self.timeout() {
+                    connection.close();
+                }
+                Err(CallError::TimedOut(timeout))
+            }
+        };
+        reply.map_err(Error::calling(address))
     }
 
     /// As [`call`](Self::call), to the master of the named broker. A failure makes the client look
@@ -202,6 +219,10 @@ impl Client {
     ) -> Result<Frame> {
         Ok(self.call_broker(broker, request, body, self.timeout()).await?.success()?)
     }
+}
+
+fn unreachable(address: &str, elapsed: Elapsed) -> CallError {
+    CallError::Connect { address: address.to_owned(), cause: elapsed.into() }
 }
 
 impl fmt::Debug for Client {

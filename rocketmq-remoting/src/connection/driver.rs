@@ -6,6 +6,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{io, mem};
@@ -189,6 +190,7 @@ impl<S: Stream, H: Handler> Driver<S, H> {
                 Ok(false) => match self.input.poll_fill(&mut self.stream, context) {
                     Poll::Ready(Ok(0)) => self.is_read_closed = true,
                     Poll::Ready(Ok(_)) => {
+                        self.connection.0.reads.fetch_add(1, Relaxed);
                         (has_read, self.read_at) = (true, std::time::Instant::now())
                     }
                     Poll::Ready(Err(error)) => break Err(error),

@@ -133,6 +133,7 @@ struct Shared {
     outbox: Mutex<Outbox>,
     /// Signalled when the driver empties the outbox, or ends.
     emptied: Notify,
+    reads: AtomicU64,
     closing: CancellationToken,
     closed: CancellationToken,
 }
@@ -168,6 +169,7 @@ impl Connection {
             signer: OnceLock::new(),
             outbox: Mutex::default(),
             emptied: Notify::new(),
+            reads: AtomicU64::new(0),
             closing,
             closed: CancellationToken::new(),
         }))
@@ -181,6 +183,11 @@ impl Connection {
     /// The addresses of both ends.
     pub fn endpoints(&self) -> Endpoints {
         self.0.endpoints
+    }
+
+    /// A count that grows whenever bytes arrive, which tells a slow peer from a lost one.
+    pub fn reads(&self) -> u64 {
+        self.0.reads.load(Ordering::Relaxed)
     }
 
     /// Has `signer` sign every request from now on, unless another already does.

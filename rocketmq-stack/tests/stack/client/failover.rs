@@ -103,3 +103,24 @@ async fn a_broker_that_comes_back_elsewhere_is_found_and_greeted_again() {
         1
     );
 }
+
+#[tokio::test]
+async fn a_connection_that_swallows_requests_is_replaced() {
+    let directory = TempDir::new().unwrap();
+    let server = start(&directory, "a", None).await;
+    let (firewall, behind) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), server.namesrv_address());
+    let client = Client::builder(&firewall.local_addr().unwrap().to_string());
+    let client = client.timeout(Duration::from_secs(1)).build().unwrap();
+    tokio::spawn(async move {
+        let _swallowed = firewall.accept().await.unwrap();
+        while let Ok((mut near, _)) = firewall.accept().await {
+            let mut far = tokio::net::TcpStream::connect(behind).await.unwrap();
+            _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
+        }
+    });
+
+    assert!(client.cluster_info().await.unwrap_err().is_retryable());
+    let info = eventually(async || client.cluster_info().await.ok()).await;
+    assert_eq!(Vec::from_iter(info.brokers.keys()), ["a"]);
+}
