@@ -83,7 +83,7 @@ impl Broker {
         self.provide_built_in_topics().map(drop)
     }
 
-    fn on(store: Store<Ledger>, settings: Settings, clock: Clock) -> Self {
+    pub(crate) fn on(store: Store<Ledger>, settings: Settings, clock: Clock) -> Self {
         Self(Arc::new(Shared {
             store,
             settings: settings.into(),

@@ -4,6 +4,7 @@ mod access;
 mod bench;
 mod controllers;
 mod dubbo;
+mod import;
 mod namesrv;
 mod serve;
 
@@ -28,6 +29,8 @@ enum Command {
     Namesrv(namesrv::Args),
     /// Show the failover controllers, or change who they are
     Controllers(controllers::Args),
+    /// Turn the store of a stopped Apache RocketMQ broker into one of ours
+    Import(import::Args),
     /// Put a load on any RocketMQ server, and measure it
     Bench(bench::Args),
     /// Work with Dubbo services
@@ -44,6 +47,7 @@ async fn run(command: Command) -> Result<(), BoxError> {
         Command::Bench(args) => bench::run(args).await,
         Command::Controllers(args) => controllers::run(args).await,
         Command::Dubbo(args) => dubbo::run(args).await,
+        Command::Import(args) => import::run(args).await,
         Command::Namesrv(args) => namesrv::run(args).await,
     }
 }

@@ -22,6 +22,8 @@ pub const DELAY_SECONDS: &str = "TIMER_DELAY_SEC";
 pub const DELAY_MILLIS: &str = "TIMER_DELAY_MS";
 /// A delivery time, in milliseconds since the epoch.
 pub const DELIVER_AT: &str = "TIMER_DELIVER_MS";
+/// The slot of Apache's timer wheel in which a message was due, on one that has been imported.
+pub const TIMER_SLOT: &str = "TIMER_OUT_MS";
 /// `true` on a half message.
 pub const TRANSACTIONAL: &str = "TRAN_MSG";
 /// The producer group that is asked about an open transaction.

@@ -115,6 +115,11 @@ impl<'a> Record<'a> {
         self.body_crc
     }
 
+    /// Whether the body has that checksum.
+    pub fn is_intact(&self) -> bool {
+        crc32fast::hash(self.body()) & 0x7FFF_FFFF == self.body_crc
+    }
+
     /// The id that names the broker and the position.
     pub fn offset_id(&self) -> OffsetId {
         OffsetId { broker: self.message.store_host, position: self.stamp.position }

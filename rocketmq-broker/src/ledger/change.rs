@@ -107,6 +107,8 @@ pub(crate) enum Change {
         topic: TopicId,
         verdicts: Verdicts,
     },
+    /// All that came before was imported from Apache's broker, by this time.
+    Imported(Timestamp),
 }
 
 impl Change {
@@ -161,6 +163,7 @@ impl State for Ledger {
 
     fn restate(&self, emit: &mut dyn FnMut(Change)) {
         emit(Change::Made { topics: self.topics_made, groups: self.groups_made });
+        self.imported_at.map(Change::Imported).into_iter().for_each(&mut *emit);
         for (&id, Group { config, retired }) in &self.groups {
             emit(Change::Group { id, config: Json(config.clone()), retired: *retired });
         }
@@ -281,6 +284,7 @@ impl Ledger {
                 }
                 self.recalled.insert((due, topic, unique_id));
             }
+            Change::Imported(at) => self.imported_at = Some(at),
             Change::Popper { group, topic, kind, expression, live } => {
                 let filter = Filter::parse(&kind, &expression).ok()?;
                 self.topics.get_mut(&topic)?.subscription(group).poppers.set(filter, live);

@@ -54,6 +54,8 @@ pub(crate) struct Ledger {
     pub transactions: Transactions,
     /// Recalls whose time has come, by the due time, topic and unique id of their timer.
     pub recalled: BTreeSet<(Timestamp, TopicId, String)>,
+    /// When the store was made from one of Apache's broker, if it was.
+    pub imported_at: Option<Timestamp>,
     /// Volatile: when the timer task means to wake.
     pub timers_wake_at: Timestamp,
     /// Volatile: of all topics, deleted ones included.

@@ -36,6 +36,10 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
+    pub fn line_of(message_group: &str) -> NonZeroU64 {
+        NonZeroU64::MIN | xxhash_rust::xxh3::xxh3_64(message_group.as_bytes())
+    }
+
     pub fn failed_attempts(&self) -> u32 {
         self.deliveries.saturating_sub(self.excused.into())
     }

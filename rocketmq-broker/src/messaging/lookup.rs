@@ -77,7 +77,9 @@ impl Broker {
                 ControlFlow::Continue(())
             }
         };
-        self.reader().find(key, 0, *query.stored.start()..*query.stored.end(), collect).await?;
+        // Imported messages were written here long after they were stored.
+        let until = self.lock().state.imported_at.unwrap_or_default().max(*query.stored.end());
+        self.reader().find(key, 0, *query.stored.start()..until, collect).await?;
         Ok(records)
     }
 }

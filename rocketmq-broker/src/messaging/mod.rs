@@ -9,6 +9,8 @@ mod attributes;
 mod budget;
 mod figures;
 mod groups;
+#[cfg(feature = "import")]
+pub mod import;
 mod lite;
 mod lookup;
 mod offsets;

@@ -46,7 +46,8 @@ impl Broker {
     pub(super) fn verify(&self, locked: &Locked, claim: &Claim, now: Timestamp) -> Result<Held> {
         let (receipt, offset) = (claim.receipt, claim.receipt.offset);
         let topic = locked.state.topic(claim.topic)?;
-        if receipt.revive_queue != incarnation(topic.id) {
+        let is_apaches = Some(receipt.pop_time) < locked.state.imported_at && receipt.retry == 0;
+        if receipt.revive_queue != incarnation(topic.id) && !is_apaches {
             return Err(Error::BadReceipt("it is for another topic, or one that has been deleted"));
         }
         let queue = match claim.lite_topic.map(|name| topic.lite.get(name)) {

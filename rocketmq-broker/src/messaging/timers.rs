@@ -39,6 +39,12 @@ pub(super) fn next_due(locked: &Locked) -> Timestamp {
     locked.log.earliest_timer().map_or(Timestamp::NEVER, |order| from_order(order).0)
 }
 
+/// Withdraws the timers of `topic` that have this unique id and time.
+pub(super) fn set_recall(locked: &mut Locked, topic: TopicId, due: Timestamp, unique_id: &str) {
+    let label = Label::timer(order(due, Kind::Recall), topic.0);
+    locked.log.append(&[label], |_, out| out.extend(unique_id.as_bytes()));
+}
+
 impl Broker {
     /// Withdraws a timer message that is not yet due.
     pub async fn recall(&self, handle: &RecallHandle) -> Result<Pending<()>> {
@@ -57,53 +63,54 @@ impl Broker {
             }
         }
         let topic = self.lock().state.topic_id(name)?;
-        let found = self.has_timer(topic, handle).await?;
+        let found = self.find_timer(topic, handle).await?;
         // The clock may have been set back since the timer fired.
-        let is_copy = |copy: Record| copy.stamp().stored_at >= *due && copy.id() == *unique_id;
-        let has_fired =
-            self.has_record(Keyed::Message.key(topic, unique_id), *due, is_copy).await?;
+        let is_copy = |copy: &Record| copy.stamp().stored_at >= *due && copy.id() == *unique_id;
+        let copy = self.find_record(Keyed::Message.key(topic, unique_id), *due, is_copy).await?;
 
         let mut locked = self.write()?;
         // The clock is read under the lock, as it is for firing, so one of the two comes first.
-        if has_fired || *due <= self.now() {
+        if copy.is_some() || *due <= self.now() {
             return refuse("the message is already due");
         }
-        if !found {
-            return refuse("no timer message matches the handle");
-        }
-        let label = Label::timer(order(*due, Kind::Recall), topic.0);
-        locked.log.append(&[label], |_, out| out.extend(unique_id.as_bytes()));
+        let Some(due) = found else { return refuse("no timer message matches the handle") };
+        set_recall(&mut locked, topic, due, unique_id);
         Ok(self.pending(locked, ()))
     }
 
-    /// Whether the log has the timer of `handle`. Retention may be carrying it forward, and its copy
-    /// is found only once that is stored.
-    async fn has_timer(&self, topic: TopicId, handle: &RecallHandle) -> Result<bool> {
+    /// When the timer of `handle` is due, if the log has it. Retention may be carrying it forward,
+    /// and its copy is found only once that is stored.
+    async fn find_timer(&self, topic: TopicId, handle: &RecallHandle) -> Result<Option<Timestamp>> {
         let RecallHandle { due, unique_id, .. } = handle;
         let key = Keyed::Timer.key(topic, unique_id);
-        let is_target = |timer: Record| timer.queue_offset() == due.0 && timer.id() == *unique_id;
+        let is_target = |timer: &Record| {
+            // For an imported timer, Apache's handle names the first millisecond after its slot.
+            let slot = timer.properties().get(property::TIMER_SLOT).and_then(|at| at.parse().ok());
+            let is_named = timer.queue_offset() == due.0 || slot == Some(due.0.wrapping_sub(1));
+            is_named && timer.id() == *unique_id
+        };
         loop {
             let before = self.lock().log.positions();
             self.progress().wait(before.end).await?;
-            let found = self.has_record(key, Timestamp(0), is_target).await?;
-            if found || self.lock().log.positions().start == before.start {
-                return Ok(found);
+            let found = self.find_record(key, Timestamp(0), is_target).await?;
+            if found.is_some() || self.lock().log.positions().start == before.start {
+                return Ok(found.map(|timer| Timestamp(timer.queue_offset)));
             }
         }
     }
 
-    /// Whether a record with this key, written at `since` or later, passes `test`.
-    async fn has_record(
+    /// The stamp of the newest record with this key, written at `since` or later, that passes `test`.
+    pub(super) async fn find_record(
         &self,
         key: Key,
         since: Timestamp,
-        test: impl Fn(Record) -> bool,
-    ) -> Result<bool> {
-        let visit = |bytes: &[u8]| match Record::parse(bytes).is_ok_and(&test) {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
+        test: impl Fn(&Record) -> bool,
+    ) -> Result<Option<Stamp>> {
+        let visit = |bytes: &[u8]| match Record::parse(bytes).ok().filter(&test) {
+            Some(record) => ControlFlow::Break(*record.stamp()),
+            None => ControlFlow::Continue(()),
         };
-        Ok(self.reader().find(key, 0, since..Timestamp::NEVER, visit).await?.is_some())
+        Ok(self.reader().find(key, 0, since..Timestamp::NEVER, visit).await?)
     }
 
     /// Holds `message` back until `due`, and returns its position.

@@ -153,7 +153,7 @@ impl Broker {
         locked.state.topic_id(name).map_err(missing).or_else(|new| self.store_topic(locked, new))
     }
 
-    fn store_topic(&self, locked: &mut Locked, config: TopicConfig) -> Result<TopicId> {
+    pub(super) fn store_topic(&self, locked: &mut Locked, config: TopicConfig) -> Result<TopicId> {
         let ledger = &locked.state;
         let id = match ledger.topic(&config.name) {
             Ok(topic) if *topic.config == config => return Ok(topic.id),

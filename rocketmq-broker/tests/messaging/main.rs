@@ -1,6 +1,8 @@
 //! The messaging rules, through the typed API, on a disk in memory and a clock that tests move.
 
 mod admin;
+#[cfg(feature = "import")]
+mod import;
 mod lite;
 mod lookup;
 mod order;

@@ -10,12 +10,10 @@
 //!
 //! An ordered pop sets nothing aside: it stops at the first message that it cannot have.
 
-use std::num::NonZeroU64;
 use std::time::Duration;
 
 use rocketmq_common::{Message, Record, Timestamp};
 use rocketmq_store::Row;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::Batch;
 use super::plan::Plan;
@@ -127,7 +125,7 @@ impl Judge<'_> {
     ) -> bool {
         let (offset, ordered) = (row.order, self.plan.ordered);
         let group = record.properties().message_group().filter(|_| !ordered);
-        let line = group.map(|name| NonZeroU64::MIN | xxh3_64(name.as_bytes()));
+        let line = group.map(Lease::line_of);
         let lease = Lease { at: row.at, tag: row.tag, line, ..Lease::default() };
         let is_busy = |line| {
             track.is_in_use(line) || outcome.leases.iter().any(|held| held.1.line == Some(line))

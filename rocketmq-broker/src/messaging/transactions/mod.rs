@@ -64,7 +64,7 @@ pub(super) fn check_room(ledger: &Ledger) -> Result<()> {
 }
 
 /// How long the producer asked to be left alone.
-fn immunity(message: &Message) -> Option<Duration> {
+pub(super) fn immunity(message: &Message) -> Option<Duration> {
     message.properties.get(property::CHECK_IMMUNITY_SECONDS)?.parse().ok().map(Duration::from_secs)
 }
 
