@@ -49,6 +49,14 @@ pub enum Error {
     /// The request does not fit the state of what it names.
     #[error("{0}")]
     IllegalOperation(String),
+    /// A queue of a static topic is on another broker, perhaps since a moment ago.
+    #[error("this broker does not lead queue {queue_id} of the static topic {topic:?}")]
+    NotLeader {
+        /// The topic.
+        topic: String,
+        /// The logical queue.
+        queue_id: u32,
+    },
     /// The log is behind. The request was not run: wait for [room](crate::Broker::room) and retry.
     #[error("the broker is busy: its disk is behind the producers")]
     Busy,

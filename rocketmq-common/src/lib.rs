@@ -20,6 +20,7 @@ pub mod compression;
 pub mod filter;
 mod group;
 mod ids;
+pub mod mapping;
 mod message;
 pub mod name;
 mod properties;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::mapping::QueueMapping;
+
 /// One queue of a topic, on one broker.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -115,6 +117,9 @@ pub struct TopicConfig {
     pub order: bool,
     /// `message.type` and the like.
     pub attributes: Attributes,
+    /// Where its queues are, if it is a static topic.
+    #[serde(rename = "mappingDetail", skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<Box<QueueMapping>>,
 }
 
 impl TopicConfig {
@@ -131,6 +136,7 @@ impl TopicConfig {
             sys_flag: 0,
             order: false,
             attributes: Attributes::new(),
+            mapping: None,
         }
     }
 

@@ -283,7 +283,8 @@ impl State {
         }
         let topics = Topics::decode(&broker, &request.body)?;
         let config = self.config.read();
-        broker.all_topics |= config.registrations_are_complete;
+        // Apache's broker registers a static topic alone when its mapping changes.
+        broker.all_topics |= config.registrations_are_complete && topics.mappings.is_empty();
         broker.every_interface &= origin.is_same_host;
 
         let mut routes = self.routes.write();

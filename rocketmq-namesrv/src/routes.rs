@@ -140,8 +140,9 @@ impl Routes {
         // Only release 5 sends `enableActingMaster`, and only its replicas know the topics.
         let is_first = set.members.keys().next() == Some(&id);
         if id == MASTER || (is_first && broker.enable_acting_master.is_some()) {
-            if broker.all_topics && topics.mappings.is_empty() {
+            if broker.all_topics {
                 set.topics.clear();
+                set.mappings.clear();
             }
             set.topics.extend(
                 topics

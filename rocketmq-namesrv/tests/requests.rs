@@ -64,6 +64,7 @@ impl Peer {
         let topics = TopicTable {
             topics: topics.into_iter().map(|topic| (topic.name.clone(), topic)).collect(),
             version: VERSION,
+            ..Default::default()
         };
         let UnregisterBroker { cluster, broker_name, address, .. } = BROKER;
         let header =

@@ -118,6 +118,7 @@ request_codes! {
     Recall = 370, "Cancels a timer message.";
     QueryAssignment = 400, "Asks which queues a consumer should read.";
     SetRequestMode = 401, "Chooses between pull and pop for a group and topic.";
+    UpdateStaticTopic = 513, "Creates or changes a static topic, with its queue mapping.";
     GetBrokerMemberGroup = 901, "Lists the replicas of a broker.";
     BrokerHeartbeat = 904, "Keeps a registration alive.";
     CreateUser = 3001, "Adds a user.";
@@ -226,6 +227,8 @@ impl ResponseCode {
     pub const BROKER_NOT_EXIST: Self = Self(211);
     /// Slow down.
     pub const FLOW_CONTROL: Self = Self(215);
+    /// Another broker leads this queue of a static topic.
+    pub const NOT_LEADER_FOR_QUEUE: Self = Self(501);
     /// The request is well formed but not possible in this state.
     pub const ILLEGAL_OPERATION: Self = Self(604);
     /// The server is stopping; repeat on a new connection.

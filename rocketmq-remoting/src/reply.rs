@@ -69,6 +69,24 @@ impl Reply {
     pub fn status(&self) -> ResponseCode {
         self.code
     }
+
+    /// This reply if it reports success, or else its code and remark.
+    pub fn success(self) -> Result<Self, Refusal> {
+        match self.code {
+            ResponseCode::SUCCESS => Ok(self),
+            code => Err(Refusal { code, remark: self.remark }),
+        }
+    }
+
+    /// The fields of its header.
+    pub fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    /// The same body, with another outcome and header.
+    pub fn restated(self, code: ResponseCode, header: &impl WriteFields) -> Self {
+        Self { code, fields: Fields::default(), ..self }.header(header)
+    }
 }
 
 /// Passes on another server's reply.

@@ -181,7 +181,7 @@ pub(super) fn remoting<'a>(
             ask.of_body(changes.iter().flat_map(|it| pair(SUB, &it.topic, &it.group)))
         }
 
-        UpdateTopic => ask.topic(CREATE),
+        UpdateTopic | UpdateStaticTopic => ask.topic(CREATE),
         UpdateTopicList => {
             let topics = request.json::<body::TopicConfigList>()?.topics;
             ask.of_body(topics.iter().map(|topic| Need::topic(CREATE, &topic.name)))

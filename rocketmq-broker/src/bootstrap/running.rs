@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join_all};
 use rocketmq_auth::Security;
@@ -138,6 +139,8 @@ impl Host {
             let logging =
                 guard.map(|guard| LogControl { telemetry: self.telemetry.clone(), guard });
             let tracer = observer.tracer().cloned();
+            let peers =
+                Arc::new(Pool::new(security.connector()?, Options::default(), |_| NoRequests));
             move |broker: Broker| {
                 tracer.iter().for_each(|tracer| broker.trace_with(tracer));
                 Front::new(
@@ -146,6 +149,7 @@ impl Host {
                     LiveConfig::new(broker, config.clone()),
                 )
                 .behind(protection.clone())
+                .reaching(peers.clone())
                 .controlling(logging.clone())
             }
         };

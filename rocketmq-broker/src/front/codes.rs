@@ -18,6 +18,7 @@ impl From<Error> for Refusal {
             Error::Forbidden(_) => ResponseCode::NO_PERMISSION,
             Error::NoSuchMessage(_) | Error::BadReceipt(_) => ResponseCode::NO_MESSAGE,
             Error::IllegalOperation(_) => ResponseCode::ILLEGAL_OPERATION,
+            Error::NotLeader { .. } => ResponseCode::NOT_LEADER_FOR_QUEUE,
             Error::Busy => ResponseCode::SYSTEM_BUSY,
             Error::TooManyWaiting => ResponseCode::POLLING_FULL,
             Error::LiteTopicQuota(_) => ResponseCode::LITE_TOPIC_QUOTA_EXCEEDED,

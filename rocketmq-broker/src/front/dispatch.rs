@@ -64,6 +64,14 @@ impl Handler for Dispatcher {
             EndTransaction => answer!(later, end_transaction),
             Recall => answer!(later, recall),
 
+            Pull | LitePull | QueryConsumerOffset | UpdateConsumerOffset | GetMinOffset
+            | GetMaxOffset | SearchOffset | GetEarliestStoreTime
+                if let Some(topic) = self.session.static_topic_of(request) =>
+            {
+                let (session, request) = (self.session.clone(), request.clone());
+                let answer = async move { session.serve_logical(&topic, &request).await };
+                if matches!(code, Pull | LitePull) { responder.long_poll(answer) } else { responder.later(answer) }
+            }
             Pull | LitePull => answer!(long_poll, pull),
             QueryConsumerOffset => answer!(now, query_consumer_offset),
             UpdateConsumerOffset => answer!(now, update_consumer_offset),
@@ -100,6 +108,7 @@ impl Handler for Dispatcher {
             GetLiteGroupInfo => answer!(aside, lite_group_info.await),
 
             UpdateTopic => answer!(later, update_topic),
+            UpdateStaticTopic => answer!(later, update_static_topic),
             UpdateTopicList => answer!(aside, update_topic_list.await),
             DeleteTopicInBroker => answer!(later, delete_topic),
             DeleteTopicList => answer!(aside, delete_topic_list.await),

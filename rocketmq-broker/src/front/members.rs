@@ -113,7 +113,7 @@ impl Session {
         queues.retain(|wanted| {
             let exists = queue(&wanted.topic, wanted.queue_id)
                 .is_ok_and(|queue| self.broker.offsets(queue).is_ok());
-            exists && wanted.broker_name == self.broker_name
+            (exists && wanted.broker_name == self.broker_name) || self.leads(wanted)
         });
         let queues = self.broker.clients().lock(group, client_id, queues, self.broker.now());
         Ok(Reply::ok().json(&LockedQueues { queues }))
@@ -138,7 +138,12 @@ impl Session {
             true => (RequestMode::Pop, Sharing::Pop(strategy, terms.pop_share.max(0) as usize)),
             false => (RequestMode::Pull, Sharing::Pull(strategy)),
         };
-        let share = self.readable_queues(&topic).await.and_then(|queues| match model {
+        // A pop names a queue of the broker's own, even in a static topic.
+        let queues = match self.logical_queues(&topic).filter(|_| !terms.pop) {
+            None => self.readable_queues(&topic).await,
+            logical => logical,
+        };
+        let share = queues.and_then(|queues| match model {
             MessageModel::Broadcasting => Some(queues),
             _ => self.broker.clients().assign(&group, &client_id, queues, sharing),
         });

@@ -8,6 +8,7 @@ mod codes;
 mod dispatch;
 mod link;
 mod lite;
+mod logical;
 mod members;
 mod metrics;
 mod pop;
@@ -23,10 +24,11 @@ use std::time::Duration;
 pub(crate) use admin::LogControl;
 use admin::{Pages, Statistics};
 use rocketmq_common::{GroupConfig, MessageQueue, Timestamp, TopicConfig};
-use rocketmq_remoting::{Connection, Frame, Handler, Refusal, Reply};
+use rocketmq_remoting::{Connection, Frame, Handler, Pool, Refusal, Reply};
 use rocketmq_runtime::SideThreads;
 use tokio::sync::Semaphore;
 
+use self::logical::Peers;
 pub use self::roles::NodeFront;
 use crate::clients::{Client, Link};
 use crate::config::LiveConfig;
@@ -56,6 +58,7 @@ pub struct Front {
     side: SideThreads,
     protection: Option<Protection>,
     logging: Option<LogControl>,
+    peers: Peers,
 }
 
 impl Front {
@@ -63,6 +66,7 @@ impl Front {
     pub fn new(broker: Broker, announcer: Announcer, config: LiveConfig) -> Self {
         Self {
             statistics: Arc::new(Statistics::new(broker.clone())),
+            peers: Peers::new(announcer.clone(), Arc::default()),
             broker,
             announcer,
             config,
@@ -77,6 +81,11 @@ impl Front {
         Self { protection, ..self }
     }
 
+    /// Reaches other brokers through `pool`.
+    pub(crate) fn reaching(self, pool: Arc<Pool>) -> Self {
+        Self { peers: Peers::new(self.announcer.clone(), pool), ..self }
+    }
+
     /// Lets requests change the log filter.
     pub(crate) fn controlling(self, logging: Option<LogControl>) -> Self {
         Self { logging, ..self }
@@ -89,7 +98,7 @@ impl Front {
         if address.ip().is_unspecified() {
             address.set_ip(endpoints.local.ip());
         }
-        let Self { broker, announcer, config, statistics, side, protection, logging } =
+        let Self { broker, announcer, config, statistics, side, protection, logging, peers } =
             self.clone();
         let broker_name = broker.settings().broker_name.clone();
         let peer = endpoints.peer;
@@ -112,6 +121,7 @@ impl Front {
                 statistics,
                 side,
                 logging,
+                peers,
                 broker_name,
                 link,
                 reads: Semaphore::new(CONCURRENT_READS),
@@ -123,9 +133,10 @@ impl Front {
         )
     }
 
-    /// Samples the counters that rates are computed from, until it is dropped.
+    /// Samples the counters that rates are computed from, and shortens the histories of static
+    /// topics, until it is dropped.
     pub async fn run(&self) {
-        self.statistics.keep_sampling().await;
+        tokio::join!(self.statistics.keep_sampling(), self.peers.keep_pruning(&self.broker));
     }
 }
 
@@ -143,6 +154,7 @@ struct Session {
     statistics: Arc<Statistics>,
     side: SideThreads,
     logging: Option<LogControl>,
+    peers: Peers,
     broker_name: String,
     link: Arc<dyn Link>,
     reads: Semaphore,

@@ -84,7 +84,7 @@ impl Session {
     }
 
     /// The filter in the request, or else the one in the consumer's heartbeats.
-    fn pull_filter(&self, header: &header::Pull) -> Outcome<Filter> {
+    pub(super) fn pull_filter(&self, header: &header::Pull) -> Outcome<Filter> {
         let (group, topic) = (header.consumer_group, header.topic);
         let announced = self.broker.clients().subscription(group, topic, Some(&self.link));
         if matches!(announced, Some((_, MessageModel::Broadcasting)))
@@ -203,7 +203,7 @@ fn queue_name<'a>(topic: &'a str, lite_topic: Option<&str>) -> Cow<'a, str> {
     lite_topic.map_or(topic.into(), |lite| name::lite_queue(topic, lite).into())
 }
 
-fn offset_reply(offset: u64) -> Reply {
+pub(super) fn offset_reply(offset: u64) -> Reply {
     Reply::ok().header(&OffsetReply { offset: offset as i64 })
 }
 
@@ -224,5 +224,6 @@ fn pull_reply(
         min_offset: offsets.start as i64,
         max_offset: offsets.end as i64,
         suggest_broker_id: next_broker as i64,
+        offset_delta: None,
     })
 }

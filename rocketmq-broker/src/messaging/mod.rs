@@ -22,6 +22,7 @@ mod rehearsal;
 mod retention;
 mod retry;
 mod send;
+mod static_topics;
 mod status;
 mod timers;
 mod topics;

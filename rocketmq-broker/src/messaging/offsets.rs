@@ -159,6 +159,11 @@ impl Broker {
         queue_id: Option<u32>,
         to: ResetTo,
     ) -> Result<Pending<Vec<(u32, u64)>>> {
+        let mapping = self.static_topic(topic).and_then(|topic| topic.mapping.clone());
+        if mapping.is_some_and(|it| it.queues.values().any(|stretches| stretches.len() > 1)) {
+            let why = "its queues have moved, and each broker could reset only its own part";
+            return Err(Error::IllegalOperation(format!("cannot reset in {topic:?}: {why}")));
+        }
         let whole = QueueRef { topic, queue_id: 0 };
         let numbers = match (queue_id, whole.split()) {
             (Some(number), _) => number..number.saturating_add(1),

@@ -8,6 +8,7 @@ use rocketmq_common::{
 };
 
 use super::publish::Target;
+use super::static_topics;
 use super::traits::{Delay, OF_A_DELIVERY, Traits};
 use crate::error::{Error, Result};
 use crate::ledger::topic::{Topic, TopicId};
@@ -46,7 +47,8 @@ impl Default for NewTopic<'_> {
 pub struct Sent<'a> {
     /// Its queue.
     pub queue_id: u32,
-    /// Its offset there. A timer or half message has none yet, and shows the queue's next.
+    /// Its offset there. A timer or half message has none yet, and shows the queue's next. In
+    /// a static topic both are logical, and this is `u64::MAX` while the queue is being moved.
     pub queue_offset: u64,
     /// Its position in the log, which also names a half message's transaction.
     pub position: u64,
@@ -214,8 +216,11 @@ impl Broker {
 
         let topic = locked.state.topic_mut(id);
         let queues = topic.config.write_queues;
-        let priority = first.priority.filter(|_| ranks_messages(topic));
-        let queue_id = match (priority, options.queue_id, first.traits.message_group) {
+        let (group, is_held_back) =
+            (first.traits.message_group, first.delay.is_some() || first.traits.transactional);
+        let mapped = static_topics::queue_for_send(topic, options.queue_id, group, is_held_back)?;
+        let priority = first.priority.filter(|_| ranks_messages(topic) && mapped.is_none());
+        let queue_id = match (priority, mapped.or(options.queue_id), group) {
             (Some(priority), ..) => priority.min(queues - 1),
             (_, Some(chosen), _) => chosen,
             (_, _, Some(group)) => sharding::queue_for_key(group, queues.into()) as u32,
@@ -286,7 +291,15 @@ impl Broker {
         });
         locked.state.scratch = properties;
         let queue_id = target.queue_id;
-        Sent { queue_id, queue_offset, position, unique_id, recall_handle, created_topic: false }
+        let sent = Sent {
+            queue_id,
+            queue_offset,
+            position,
+            unique_id,
+            recall_handle,
+            created_topic: false,
+        };
+        static_topics::as_logical(&locked.state.topics[&target.topic].config, sent)
     }
 }
 

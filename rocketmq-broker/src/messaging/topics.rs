@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use rocketmq_common::mapping::QueueMapping;
 use rocketmq_common::{MessageType, Permission, TopicConfig, name};
 use tokio::sync::watch;
 
 use super::attributes;
 use super::send::NewTopic;
+use super::static_topics;
 use crate::error::{Error, Result};
 use crate::ledger::topic::{MAX_QUEUES, TopicId};
 use crate::ledger::{Change, Locked};
@@ -18,8 +20,17 @@ const RECENT_TOPICS: usize = 1024;
 
 impl Broker {
     /// Creates a topic or changes it. Its attributes are a list of changes: `+name` or `name` sets
-    /// one, `-name` removes one, and the others stay.
-    pub fn put_topic(&self, mut config: TopicConfig) -> Result<Pending<()>> {
+    /// one, `-name` removes one, and the others stay. So does a static topic's mapping.
+    pub fn put_topic(&self, config: TopicConfig) -> Result<Pending<()>> {
+        self.put_mapped_topic(config, |mapping| Ok(mapping.cloned()))
+    }
+
+    /// The same, with what `remap` makes of its mapping.
+    pub(super) fn put_mapped_topic(
+        &self,
+        mut config: TopicConfig,
+        remap: impl FnOnce(Option<&QueueMapping>) -> Result<Option<QueueMapping>>,
+    ) -> Result<Pending<()>> {
         let mut locked = self.write()?;
         let current = locked.state.topic(&config.name).ok().map(|topic| topic.config.clone());
         if current.is_none() {
@@ -30,6 +41,13 @@ impl Broker {
         }
         if config.read_queues.max(config.write_queues) > MAX_QUEUES {
             return Err(Error::Invalid(format!("a topic has at most {MAX_QUEUES} queues")));
+        }
+        config.mapping =
+            remap(current.as_ref().and_then(|it| it.mapping.as_deref()))?.map(Box::new);
+        if let Some(mapping) = &config.mapping {
+            mapping
+                .check(config.read_queues.max(config.write_queues))
+                .map_err(static_topics::refusal)?;
         }
         if config.permission.0 > 7 {
             return Err(Error::Invalid(format!(

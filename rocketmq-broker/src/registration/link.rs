@@ -215,7 +215,9 @@ impl<'a> Session<'a> {
             let encode = async move {
                 let routed =
                     own.iter().map(|topic| (topic.name.clone(), as_routed(&broker, topic)));
-                let topics = TopicTable { topics: routed.collect(), version };
+                let mappings = own.iter().flat_map(|topic| &topic.mapping);
+                let mappings = mappings.map(|it| (it.topic.clone(), it.as_routed())).collect();
+                let topics = TopicTable { topics: routed.collect(), version, mappings };
                 body::encode(&Registration { topics, ..Default::default() })
             };
             let body = side.run_if(is_long, encode).await;
@@ -241,7 +243,10 @@ impl<'a> Session<'a> {
     /// Sends only what is new since `told`, so that making a topic costs the same however many
     /// there are. Returns the version that the name server now has.
     async fn register_changes(&self, told: u64) -> Result<u64, BoxError> {
-        let Some((version, topics)) = self.broker.topics_since(told) else {
+        // Only a whole registration carries the mappings of static topics.
+        let changes = self.broker.topics_since(told);
+        let changes = changes.filter(|(_, topics)| topics.iter().all(|it| it.mapping.is_none()));
+        let Some((version, topics)) = changes else {
             return self.register_all().await;
         };
         for topic in topics {
@@ -279,7 +284,13 @@ impl<'a> Session<'a> {
 fn as_routed(broker: &Broker, topic: &TopicConfig) -> TopicConfig {
     let allowed = broker.settings().permission.0 | Permission::INHERIT.0;
     let permission = Permission(topic.permission.0 & allowed);
-    TopicConfig { name: topic.name.clone(), permission, attributes: Default::default(), ..*topic }
+    TopicConfig {
+        name: topic.name.clone(),
+        permission,
+        attributes: Default::default(),
+        mapping: None,
+        ..*topic
+    }
 }
 
 /// The address of the HA port of the broker that clients reach at `address`.

@@ -14,6 +14,7 @@ mod retry;
 mod rig;
 mod rivals;
 mod send;
+mod static_topics;
 mod timers;
 mod transactions;
 mod waiting;

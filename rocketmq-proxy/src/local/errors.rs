@@ -22,6 +22,7 @@ impl From<Error> for ProxyError {
             Error::Name(_)
             | Error::Invalid(_)
             | Error::IllegalMessage(_)
+            | Error::NotLeader { .. }
             | Error::IllegalOperation(_) => {
                 return Self::new(Code::BadRequest, error);
             }

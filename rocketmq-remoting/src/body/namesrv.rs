@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rocketmq_common::mapping::QueueMapping;
 use rocketmq_common::{Permission, TopicConfig};
 
 use super::bodies;
@@ -61,6 +62,9 @@ bodies! {
     TopicTable {
         topics: BTreeMap<String, TopicConfig> = "topicConfigTable",
         version: DataVersion = "dataVersion",
+        /// In a registration, those of its static topics.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        mappings: BTreeMap<String, QueueMapping> = "topicQueueMappingInfoMap",
     }
 
     /// Changes whenever a table does.

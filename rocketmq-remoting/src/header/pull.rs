@@ -28,6 +28,8 @@ headers! {
         min_offset: i64 = "minOffset",
         max_offset: i64 = "maxOffset",
         suggest_broker_id: i64 = "suggestWhichBrokerId",
+        /// In a static topic, what to add to each record's offset to get its logical one.
+        offset_delta: Option<i64> = "offsetDelta",
     }
 
     /// Reads a group's offset, into an [`OffsetReply`].

@@ -50,6 +50,7 @@ impl Session {
 
     pub(in crate::front) async fn apply_retention(&self, _: &Frame) -> Outcome {
         self.broker.catch_up().await?;
+        self.peers.prune(&self.broker).await?;
         Ok(Reply::ok())
     }
 

@@ -17,17 +17,14 @@ use crate::{Broker, Error, Pending, Pull, QueueRef, SendOptions};
 
 impl Session {
     pub(in crate::front) async fn update_topic(&self, request: &Frame) -> Outcome {
-        let header: header::UpdateTopic = request.header()?;
-        let config = TopicConfig {
-            name: header.topic.into(),
-            read_queues: header.read_queues,
-            write_queues: header.write_queues,
-            permission: Permission(header.permission.try_into().unwrap_or(u8::MAX)),
-            sys_flag: header.sys_flag,
-            order: header.order,
-            attributes: attribute_changes(header.attributes.unwrap_or_default()),
-        };
-        self.change_topics([config], Broker::put_topic).await
+        self.change_topics([described_topic(request)?], Broker::put_topic).await
+    }
+
+    pub(in crate::front) async fn update_static_topic(&self, request: &Frame) -> Outcome {
+        let forced = request.fields.get("force") == Some("true");
+        let put =
+            |broker: &Broker, (config, mapping)| broker.put_static_topic(config, mapping, forced);
+        self.change_topics([(described_topic(request)?, request.json()?)], put).await
     }
 
     pub(in crate::front) async fn update_topic_list(&self, request: &Frame) -> Outcome {
@@ -67,7 +64,11 @@ impl Session {
         let page = self.topic_pages.page(Wanted::new(first, limit, version), list);
         let topics = page.items().map(|topic| (topic.name.clone(), topic.clone())).collect();
         let header = header::PageReply { topics: Some(page.total()), groups: None };
-        Ok(Reply::ok().header(&header).json(&body::TopicTable { topics, version: page.version() }))
+        Ok(Reply::ok().header(&header).json(&body::TopicTable {
+            topics,
+            version: page.version(),
+            ..Default::default()
+        }))
     }
 
     /// Differs after every start, and after every change to topics or settings.
@@ -166,6 +167,20 @@ impl Session {
         let OffsetId { position, .. } = offset_id.parse().map_err(codes::invalid)?;
         Ok(self.broker.message_at(position).await?)
     }
+}
+
+fn described_topic(request: &Frame) -> Outcome<TopicConfig> {
+    let header: header::UpdateTopic = request.header()?;
+    Ok(TopicConfig {
+        name: header.topic.into(),
+        read_queues: header.read_queues,
+        write_queues: header.write_queues,
+        permission: Permission(header.permission.try_into().unwrap_or(u8::MAX)),
+        sys_flag: header.sys_flag,
+        order: header.order,
+        attributes: attribute_changes(header.attributes.unwrap_or_default()),
+        mapping: None,
+    })
 }
 
 /// Splits `+name=value,-name`.

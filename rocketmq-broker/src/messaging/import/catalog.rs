@@ -45,6 +45,10 @@ pub(super) fn choose(source: &mut Source, obstacles: &mut Obstacles) {
             obstacles.meet(name, "a compacted topic whose oldest values are not in the commit log");
         } else if most.max(topic.read_queues).max(topic.write_queues) > MAX_QUEUES {
             obstacles.meet(name, format!("a topic of more than {MAX_QUEUES} queues"));
+        } else if let Some(Err(why)) =
+            topic.mapping.as_ref().map(|it| it.check(topic.read_queues.max(topic.write_queues)))
+        {
+            obstacles.meet(name, format!("a static topic whose mapping is not sound: {why}"));
         } else if name.len() > LONGEST_TOPIC {
             obstacles.meet(name, format!("a name of more than {LONGEST_TOPIC} bytes"));
         } else {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use rocketmq_common::mapping::QueueMapping;
 use rocketmq_common::{GroupConfig, TopicConfig};
 use rocketmq_remoting::body;
 use serde::Deserialize;
@@ -43,6 +44,12 @@ struct Topics {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
+struct Mappings {
+    topic_queue_mapping_info_map: Table<QueueMapping>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Groups {
     subscription_group_table: Table<GroupConfig>,
     #[serde(default)]
@@ -66,7 +73,12 @@ impl Config {
         let folder = Folder { root, was_killed };
         let topics = "config/topics.json";
         let missing = || unreadable(&root.join(topics), "a store of Apache RocketMQ has this file");
-        let topics: Topics = folder.read(topics)?.ok_or_else(missing)?;
+        let mut topics: Topics = folder.read(topics)?.ok_or_else(missing)?;
+        let mut mappings: Mappings =
+            folder.read("config/topicQueueMapping.json")?.unwrap_or_default();
+        for (name, topic) in &mut topics.topic_config_table {
+            topic.mapping = mappings.topic_queue_mapping_info_map.remove(name).map(Box::new);
+        }
         let groups: Groups = folder.read("config/subscriptionGroup.json")?.unwrap_or_default();
         let modes: Modes = folder.read("config/messageRequestMode.json")?.unwrap_or_default();
         let levels: Offsets<_> = folder.read("config/delayOffset.json")?.unwrap_or_default();
