@@ -92,7 +92,8 @@ fn is_routing(name: &str) -> bool {
 /// Whether HTTP/2, gRPC or Triple has a meaning for a header with this name.
 fn is_reserved(name: &str) -> bool {
     name.starts_with("grpc-")
-        || name.starts_with("tri-")
+        || name.starts_with("tri-service-")
+        || matches!(name, "tri-consumer-appname" | "tri-exception-code" | "tri-header-convert")
         || matches!(name, "content-type" | "content-length" | "te" | "host" | "upgrade")
         || matches!(name, "connection" | "proxy-connection" | "keep-alive" | "transfer-encoding")
 }
