@@ -12,6 +12,11 @@ groups:
           rocketmq_storage_disk_free_bytes / rocketmq_storage_disk_total_bytes < 0.15
           or predict_linear(rocketmq_storage_disk_free_bytes[1h], 6 * 3600) < 0
         for: 10m
+      - alert: RocketMQDiskFull
+        expr: rocketmq_storage_disk_free_bytes < rocketmq_storage_disk_floor_bytes
+      - alert: RocketMQTierAway
+        expr: rocketmq_storage_tier_up == 0
+        for: 10m
       - alert: RocketMQSendsSlow
         expr: >-
           histogram_quantile(0.99, sum by (cluster, node_id, le) (rate(

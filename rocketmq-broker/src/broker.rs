@@ -7,17 +7,18 @@ use std::time::Duration;
 use parking_lot::{RwLock, RwLockReadGuard};
 use rocketmq_common::{Clock, Timestamp, TopicConfig, UniqueIds};
 use rocketmq_runtime::observe::Tracer;
-use rocketmq_store::{Disk, Progress, Reader, Store};
+use rocketmq_store::{Disk, Need, Progress, Reader, Store};
 use tokio::sync::{Mutex, Notify, watch};
 
 use crate::clients::Clients;
 use crate::error::{Error, Result};
 use crate::ledger::{Ledger, Locked};
 use crate::messaging::Faults;
+use crate::messaging::{Keeper, PERIOD_WHEN_FULL};
 use crate::pending::Pending;
 use crate::settings::Settings;
 
-/// How often silent clients, idle lite topics and old segments are looked for.
+/// How often silent clients and idle lite topics are looked for.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(10);
 /// How long background work rests after an error.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -41,7 +42,11 @@ pub(crate) struct Shared {
     /// Held by whoever has listed timers and not yet taken them.
     pub timer_turn: Mutex<()>,
     /// Held by whoever applies retention.
-    pub retention_turn: Mutex<()>,
+    pub keeper: Mutex<Keeper>,
+    /// Held by whoever copies segments to the tier.
+    pub tier_turn: Mutex<()>,
+    /// Why that last failed, unless it has succeeded since.
+    pub tier_failure: parking_lot::Mutex<Option<String>>,
     /// Rung when a timer or a check-back is due sooner than its task means to wake.
     pub timer_alarm: Notify,
     pub check_alarm: Notify,
@@ -95,7 +100,9 @@ impl Broker {
             topic_version: watch::Sender::new(0),
             recent_topics: Default::default(),
             timer_turn: Mutex::default(),
-            retention_turn: Mutex::default(),
+            keeper: Mutex::default(),
+            tier_turn: Mutex::default(),
+            tier_failure: Default::default(),
             timer_alarm: Notify::new(),
             check_alarm: Notify::new(),
             tracer: OnceLock::new(),
@@ -112,11 +119,25 @@ impl Broker {
             ended = self.repeat("firing timers", &self.0.timer_alarm, || self.fire_timers()) => ended,
             ended = self.repeat("checking back", &self.0.check_alarm, || self.check_transactions()) => ended,
             ended = self.repeat("upkeep", &never, upkeep) => ended,
+            ended = self.keep_disk(|| true) => ended,
             ended = self.progress().end() => ended,
         };
         match ended {
             rocketmq_store::Error::Closed => Ok(()),
             failure => Err(failure.into()),
+        }
+    }
+
+    /// Applies retention whenever `may_tidy`, and fills the tier, until the store is closed.
+    pub(crate) async fn keep_disk(&self, may_tidy: impl Fn() -> bool) -> rocketmq_store::Error {
+        let never = Notify::new();
+        let tidy = || async {
+            if may_tidy() { self.apply_retention().await } else { Ok(self.now() + RETRY_PAUSE) }
+        };
+        tokio::select! {
+            biased;
+            ended = self.repeat("retention", self.store().shortage(), tidy) => ended,
+            ended = self.repeat("tiering", &never, || self.offload()) => ended,
         }
     }
 
@@ -137,6 +158,9 @@ impl Broker {
                 Err(Error::Store(rocketmq_store::Error::ReadOnly(_))) => {
                     self.now() + RETRY_PAUSE / 10
                 }
+                Err(Error::Store(rocketmq_store::Error::DiskFull { .. })) => {
+                    self.now() + PERIOD_WHEN_FULL
+                }
                 Err(error) => {
                     tracing::error!(%error, "{task} failed, and will be tried again");
                     self.now() + RETRY_PAUSE
@@ -156,15 +180,16 @@ impl Broker {
         let now = self.now();
         while self.fire_timers().await? <= now {}
         while self.check_transactions().await? <= now {}
+        self.apply_retention().await?;
         self.keep_house().await?;
+        self.offload().await?;
         let mark = self.lock().log.mark();
         Ok(self.progress().wait(mark).await.map(drop)?)
     }
 
     async fn keep_house(&self) -> Result<()> {
         self.0.clients.expire(self.now());
-        self.expire_lite().await?;
-        self.apply_retention().await
+        self.expire_lite().await
     }
 
     /// Refuses further writes, stores those made, ends waiting polls and releases the directory.
@@ -245,6 +270,16 @@ impl Broker {
 
     pub(crate) fn write(&self) -> Result<Locked<'_>> {
         Ok(self.0.store.lock_for_writing()?)
+    }
+
+    /// For a write that adds messages, which a full disk refuses first.
+    pub(crate) fn write_records(&self) -> Result<Locked<'_>> {
+        Ok(self.0.store.lock_for(Need::Records)?)
+    }
+
+    /// For a write by which an operator can free a full disk, which refuses it last.
+    pub(crate) fn write_relief(&self) -> Result<Locked<'_>> {
+        Ok(self.0.store.lock_for(Need::Relief)?)
     }
 
     /// Unlocks, and ties `value` to everything that has been appended so far: even a request that

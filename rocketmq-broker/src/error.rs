@@ -90,4 +90,12 @@ pub enum Error {
     Record(#[from] RecordError),
 }
 
+impl Error {
+    /// Whether the store refuses writes only for now, which background work simply waits out.
+    pub(crate) fn will_pass(&self) -> bool {
+        use rocketmq_store::Error::{DiskFull, ReadOnly};
+        matches!(self, Self::Store(ReadOnly(_) | DiskFull { .. }))
+    }
+}
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -44,6 +44,7 @@ pub mod registration;
 pub mod replication;
 mod security;
 mod settings;
+mod survey;
 
 pub use bootstrap::*;
 pub use broker::Broker;
@@ -52,5 +53,8 @@ pub use ledger::tally::TimerCounts;
 pub use ledger::topic::{Terms, Traffic};
 pub use messaging::*;
 pub use pending::Pending;
-pub use rocketmq_store::{Disk, Error as StoreError, LocalDisk, MemoryDisk, Progress};
+pub use rocketmq_store::{
+    Disk, Error as StoreError, Findings, Form, LocalDisk, MemoryDisk, Progress, SegmentFacts,
+};
 pub use settings::{Flush, Settings, StoreOptions};
+pub use survey::StoreSurvey;

@@ -78,12 +78,16 @@ instruments! {
     GROUPS: Gauge = "consumer_group_number";
     /// Lite topics.
     LITE_TOPICS: Gauge = "lmq_number";
-    /// The distance from the start of the log to its end.
+    /// About how much the log takes, here or in a tier.
     LOG_SIZE: Gauge = "storage_size" in "bytes";
     /// What has been appended and cannot be acknowledged yet.
     UNSTORED: Gauge = "storage_flush_behind_bytes";
     /// 1 while the log is sound, and 0 once a write has failed.
     SOUND: Peak = "storage_up";
+    /// The free bytes below which sends are refused.
+    DISK_FLOOR: Peak = "storage_disk_floor" in "bytes";
+    /// 1 while segments reach the tier, and 0 while they do not.
+    TIER_UP: Peak = "storage_tier_up";
 
     /// 1 for the broker's present role.
     ROLE: Peak = "broker_role";
@@ -135,7 +139,11 @@ impl Broker {
         report.add(TOPICS, &[], status.topics as u64);
         report.add(GROUPS, &[], self.groups().len() as u64);
         report.add(LITE_TOPICS, &[], status.lite_topics as u64);
-        report.add(LOG_SIZE, &STORAGE, status.positions.end - status.positions.start);
+        report.add(LOG_SIZE, &STORAGE, status.log_bytes);
+        report.add(DISK_FLOOR, &STORAGE, status.disk_floor);
+        if self.store().has_tier() {
+            report.add(TIER_UP, &STORAGE, status.tier_failure.is_none().into());
+        }
         report.add(UNSTORED, &STORAGE, status.unstored_bytes);
         report.add(SOUND, &STORAGE, self.progress().ended().is_none().into());
         report.add(TIMERS, &STORAGE, status.pending_timers);

@@ -16,8 +16,12 @@ pub struct Settings {
     pub permission: Permission,
     /// How the log is written. It is read at start-up only.
     pub store: StoreOptions,
-    /// How long messages are kept.
+    /// How long messages are kept on the local disk, unless their topic has its own time.
     pub retention: Duration,
+    /// How long they are kept in all, if the disk has a tier and that is longer.
+    pub tier_retention: Option<Duration>,
+    /// How often compacted topics are looked at.
+    pub compaction_period: Duration,
 
     /// Whether a first send creates its topic.
     pub auto_create_topics: bool,
@@ -72,6 +76,8 @@ impl Default for Settings {
             permission: Permission::READ_WRITE,
             store: StoreOptions::default(),
             retention: 3 * DAY,
+            tier_retention: None,
+            compaction_period: Duration::from_mins(15),
             auto_create_topics: true,
             auto_create_groups: true,
             default_queues: 8,

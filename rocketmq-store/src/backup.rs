@@ -4,6 +4,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::OwnedMutexGuard;
+
+use crate::derived::DerivedFiles;
 use crate::disk::{Access, Disk, FileName, Folder, LocalDisk};
 use crate::error::{Error, Result};
 use crate::files::Files;
@@ -26,6 +29,8 @@ pub struct Backup {
     disk: Arc<dyn Disk>,
     /// The base and the length of each segment.
     segments: Vec<(u64, u64)>,
+    /// Keeps the segments from being rewritten.
+    _layout: OwnedMutexGuard<()>,
     /// What the copy will hold.
     pub extent: Extent,
 }
@@ -36,29 +41,29 @@ impl<S: State> Store<S> {
         Extent { secret: self.reader.core.salt().0, end: self.progress().stored() }
     }
 
-    /// Plans a backup of all that has been appended so far.
+    /// Plans a backup of all that has been appended so far. No room is won back while it lives.
     pub async fn plan_backup(&self) -> Result<Backup> {
-        let (start, mark) = {
-            let locked = self.lock();
-            (locked.log.catalog.start, locked.log.mark())
-        };
+        let (_layout, mark) =
+            (self.reader.core.layout.clone().lock_owned().await, self.lock().log.mark());
         self.progress().wait(mark).await?;
-        let (extent, core) = (self.extent(), self.reader.core.clone());
+        let (extent, files) = (self.extent(), self.reader.core.files.clone());
+        let stored = self.lock().log.catalog.within(0..extent.end).to_vec();
         let plan = move || {
-            let (files, mut segments) = (&core.files, Vec::new());
-            for base in
-                files.segments()?.into_iter().filter(|base| (start..extent.end).contains(base))
-            {
+            let mut segments = Vec::new();
+            for segment in &stored {
+                let base = segment.base();
                 let length = files.open(FileName::Segment(base), Access::Buffered)?.length()?;
-                segments.push((base, length.min(extent.end - base)));
+                let is_finished = segment.end < extent.end;
+                segments
+                    .push((base, if is_finished { length } else { length.min(extent.end - base) }));
             }
-            match (segments.first(), segments.last()) {
-                (Some(&(first, _)), Some(&(last, length))) if first == start => {
-                    let extent = Extent { end: last + length, ..extent };
-                    Ok(Backup { disk: files.disk.clone(), segments, extent })
-                }
-                _ => Err(Error::Expired(start)),
-            }
+            let end = segments.last().map_or(0, |(base, length)| base + length);
+            Ok(Backup {
+                disk: files.disk.clone(),
+                segments,
+                _layout,
+                extent: Extent { end, ..extent },
+            })
         };
         self.reader.core.files.spawn(plan).await
     }
@@ -71,7 +76,7 @@ impl Backup {
     }
 
     /// Makes `root` a store's directory that holds the copy, synced, and returns its segments. It
-    /// blocks, and fails if retention removes a segment first or `go_on` fails between two chunks.
+    /// blocks, and fails if `go_on` does between two chunks.
     pub fn copy_to<E: From<Error>>(
         &self,
         root: &Path,
@@ -102,8 +107,7 @@ impl Backup {
     /// Recovers the copy in `root` as a start would, and says what it holds. It blocks.
     pub fn rehearse<S: State>(root: &Path) -> Result<Extent> {
         let files = Files::new(Arc::new(LocalDisk::open(root)?));
-        let recovered = recovery::recover::<S>(&files, Role::Alone)?;
-        let end = recovered.catalog.segments.last().map_or(0, |last| last.end);
-        Ok(Extent { secret: recovered.salt.0, end })
+        let recovered = recovery::recover::<S>(&files, &DerivedFiles(files.clone()), Role::Alone)?;
+        Ok(Extent { secret: recovered.salt.0, end: recovered.catalog.end() })
     }
 }

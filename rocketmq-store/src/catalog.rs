@@ -1,47 +1,78 @@
 //! What the store knows without reading a file: its segments, each queue's bounds, and how far the
 //! timers of each segment have been taken.
 //!
-//! It follows from the log's labels and [`Note`]s alone, through the same calls whether they are
-//! being appended or replayed.
+//! It follows from the log's labels and [`Note`]s, through the same calls whether they are being
+//! appended or replayed. Only the form of a segment, and its reviews, are each node's own affair.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use rocketmq_common::Timestamp;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::format::segment::Header;
-use crate::index::{Family, Label, QueueId};
+use crate::format::segment::{self, Header};
+use crate::index::{Family, Label, QueueId, Row};
 
 /// The most landmarks of one queue, so that memory does not grow with its backlog.
 const LANDMARKS: usize = 32;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Catalog {
-    /// Everything before this position has expired.
-    pub start: u64,
-    /// Where that was decided. The files stay until the decision is stored everywhere.
-    pub expired_at: u64,
+    /// Before this position, a record outside the queues is needed only if somebody holds it.
+    pub released: u64,
     /// Where the whole state was last restated in the log.
     pub restated_at: u64,
+    /// A thinned segment has been passed, so the state is unknown until the next restatement.
+    pub is_broken: bool,
+    /// A digest of the retention that the segments' [`aged`](Segment::aged) refers to.
+    pub retention: u64,
     /// Oldest first. The last may still be open.
     pub segments: Vec<Segment>,
     pub queues: HashMap<QueueId, Queue>,
     pub shelves: BTreeMap<ShelfId, Shelf>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Segment {
     pub header: Header,
     pub end: u64,
     pub last_written: Timestamp,
+    /// The size of the records that it holds. After a crash this may be too high.
+    pub record_bytes: u64,
+    /// It has been rewritten with only some of its records. After a crash, opening it tells.
+    pub is_thinned: bool,
+    /// Queues that are kept for this long or less have been moved past it.
+    pub aged: Duration,
+    /// How often it may have lost records since it was last reviewed.
+    pub doubts: u32,
 }
 
 impl Segment {
+    /// One that has no frame yet.
+    pub fn new(header: Header) -> Self {
+        Self { header, end: header.base + segment::HEADER, ..Self::default() }
+    }
+
     pub fn base(&self) -> u64 {
         self.header.base
+    }
+
+    /// About the size of its file.
+    pub fn size(&self) -> u64 {
+        if self.is_thinned { self.record_bytes } else { self.end - self.base() }
+    }
+
+    /// Tells this segment from one that a replica had in its place, or had less of.
+    pub fn seal(&self) -> u64 {
+        self.header.term.nonce ^ self.end
+    }
+
+    /// It only marks positions at which nothing is left.
+    pub fn is_empty(&self) -> bool {
+        self.size() == 0
     }
 }
 
@@ -89,31 +120,60 @@ pub(crate) enum Note {
         cursor: (u64, u64),
         count: u64,
     },
-    /// The changes that follow make the owner's state from nothing.
-    Restating,
-    /// The segments before this position may go.
-    Expired(u64),
+    /// All that earlier notes said. The changes that follow make the owner's state from nothing.
+    Restating {
+        released: u64,
+        /// In order.
+        queues: Vec<(QueueId, Range<u64>)>,
+        shelves: BTreeMap<ShelfId, Shelf>,
+    },
+    Released(u64),
     /// Nothing. Once it is stored, so is all that came before it.
     Barrier,
+    /// Records at these positions have left their queues.
+    Doubt(Range<u64>),
 }
 
 impl Catalog {
-    /// Takes in a label of an entry in `segment`, which is the last.
-    pub fn add(&mut self, segment: u64, Label { key, order, .. }: Label) {
-        match Family::of(key) {
-            Family::Queue => self.queue(QueueId(key), order).push(order, segment),
-            Family::Timer => {
-                let empty = Shelf { cursor: (0, 0), earliest: order, pending: 0 };
-                let shelf = self.shelves.entry(ShelfId { segment, key }).or_insert(empty);
-                shelf.earliest = shelf.earliest.min(order);
-                shelf.pending += 1;
+    /// Takes in a record of `size` bytes at the end of the last segment.
+    pub fn add(&mut self, size: u32, labels: impl Iterator<Item = Label>) {
+        let last = self.segments.last_mut().expect("a record lies in a segment");
+        last.record_bytes += u64::from(size);
+        let segment = last.base();
+        for Label { key, order, .. } in labels {
+            match Family::of(key) {
+                Family::Queue => self.queue(QueueId(key), order).push(order, segment),
+                Family::Timer => {
+                    let empty = Shelf { cursor: (0, 0), earliest: order, pending: 0 };
+                    let shelf = self.shelves.entry(ShelfId { segment, key }).or_insert(empty);
+                    shelf.earliest = shelf.earliest.min(order);
+                    shelf.pending += 1;
+                }
+                Family::Hash => {}
             }
-            Family::Hash => {}
         }
     }
 
-    pub fn apply(&mut self, note: &Note, position: u64) {
-        match *note {
+    /// Takes in a thinned segment at the end of the log, with the keys and rows of its index.
+    pub fn add_thinned(&mut self, segment: Segment, rows: impl Iterator<Item = (u64, Row)>) {
+        self.is_broken = true;
+        self.segments.push(segment);
+        for (key, row) in rows.take_while(|(key, _)| Family::of(*key) == Family::Queue) {
+            self.queue(QueueId(key), row.order).push(row.order, segment.base());
+        }
+    }
+
+    pub fn apply(&mut self, note: Note, position: u64) {
+        match note {
+            Note::Restating { released, queues, shelves } => {
+                self.restated_at = position;
+                if std::mem::take(&mut self.is_broken) {
+                    (self.released, self.shelves) = (released, shelves);
+                    self.restore(queues);
+                    self.doubt(0..position);
+                }
+            }
+            _ if self.is_broken => {}
             Note::QueueBounds { queue, first, next } => self.queue(queue, first).bound(first, next),
             Note::QueueDropped(queue) => drop(self.queues.remove(&queue)),
             Note::TimersTaken { shelf: id, cursor, count } => {
@@ -121,48 +181,101 @@ impl Catalog {
                     (shelf.cursor, shelf.pending) = (cursor, shelf.pending - count);
                 }
             }
-            Note::Restating => self.restated_at = position,
-            Note::Barrier => {}
-            Note::Expired(start) => {
-                (self.start, self.expired_at) = (start, position);
-                self.segments.retain(|segment| segment.base() >= start);
-                self.shelves.retain(|id, _| id.segment >= start);
+            Note::Released(position) => {
+                self.doubt(self.released..position);
+                self.released = position;
+                self.shelves.retain(|id, shelf| id.segment >= position || shelf.pending > 0);
             }
+            Note::Barrier => {}
+            Note::Doubt(positions) => self.doubt(positions),
         }
+    }
+
+    pub fn restatement(&self) -> Note {
+        let queues = self.queues.iter().map(|(id, queue)| (*id, queue.offsets.clone()));
+        let mut queues: Vec<_> = queues.collect();
+        queues.sort_unstable_by_key(|(id, _)| *id);
+        Note::Restating { released: self.released, queues, shelves: self.shelves.clone() }
+    }
+
+    fn restore(&mut self, queues: Vec<(QueueId, Range<u64>)>) {
+        self.queues.retain(|id, _| queues.binary_search_by_key(id, |(id, _)| *id).is_ok());
+        for (id, Range { start, end }) in queues {
+            let queue = self.queue(id, start);
+            queue.offsets.start = start;
+            queue.bound(start, end);
+        }
+    }
+
+    fn doubt(&mut self, positions: Range<u64>) {
+        let places = self.places(positions);
+        let segments = self.segments[places].iter_mut().filter(|segment| !segment.is_empty());
+        segments.for_each(|segment| segment.doubts = segment.doubts.saturating_add(1));
     }
 
     fn queue(&mut self, id: QueueId, first: u64) -> &mut Queue {
         self.queues.entry(id).or_insert(Queue { offsets: first..first, landmarks: SmallVec::new() })
     }
 
-    /// Whether the log goes back to its start. A new replica's does not until it has caught up.
-    pub fn is_whole(&self) -> bool {
-        self.segments.first().is_none_or(|first| first.base() == self.start)
+    /// The position at which the last segment ends.
+    pub fn end(&self) -> u64 {
+        self.segments.last().map_or(0, |last| last.end)
+    }
+
+    /// Which of the segments overlap `positions`.
+    pub fn places(&self, positions: Range<u64>) -> Range<usize> {
+        let first = self.segments.partition_point(|segment| segment.end <= positions.start);
+        first..self.segments.partition_point(|segment| segment.base() < positions.end).max(first)
+    }
+
+    /// The segments that overlap `positions`.
+    pub fn within(&self, positions: Range<u64>) -> &[Segment] {
+        &self.segments[self.places(positions)]
     }
 
     /// The segment that holds `position`.
     pub fn segment(&self, position: u64) -> Option<Segment> {
-        let after = self.segments.partition_point(|segment| segment.base() <= position);
-        self.segments[..after].last().copied().filter(|segment| position < segment.end)
+        self.within(position..position.saturating_add(1)).first().copied()
     }
 
-    /// The segments among which `offset` of a queue lies, oldest first.
-    pub fn candidates(&self, queue: QueueId, offset: u64) -> &[Segment] {
-        let queue = self.queues.get(&queue).filter(|queue| queue.offsets.contains(&offset));
-        let landmarks = queue.map_or(&[][..], |queue| &queue.landmarks);
-        let (before, after) =
-            landmarks.split_at(landmarks.partition_point(|l| l.first_offset <= offset));
-        let Some(from) = before.last().map(|landmark| landmark.segment) else { return &[] };
-        let until = after.first().map_or(from + 1, |landmark| landmark.segment);
-        let index = |base| self.segments.partition_point(|segment| segment.base() < base);
-        &self.segments[index(from)..index(until)]
+    pub fn segment_mut(&mut self, base: u64) -> Option<&mut Segment> {
+        let place = self.segments.binary_search_by_key(&base, Segment::base).ok()?;
+        self.segments.get_mut(place)
+    }
+
+    /// Lists `thinned` in place of all the segments that it covers.
+    pub fn replace(&mut self, thinned: Segment) {
+        let covered = self.places(thinned.base()..thinned.end);
+        self.segments.splice(covered, [thinned]);
+    }
+
+    /// Where to look for `offset` of a queue: the positions among which it lies, unless it falls
+    /// into a gap, and one that lies past the start of the queue's last segment.
+    pub fn whereabouts(&self, queue: QueueId, offset: u64) -> Option<(Range<u64>, u64)> {
+        let queue = self.queues.get(&queue).filter(|queue| queue.offsets.contains(&offset))?;
+        let landmarks = &queue.landmarks;
+        let at = landmarks.partition_point(|mark| mark.first_offset <= offset).saturating_sub(1);
+        let limit = landmarks.last()?.segment + 1;
+        Some((landmarks[at].segment..landmarks.get(at + 1).map_or(limit, |it| it.segment), limit))
+    }
+
+    /// Whether a queue still has this row of `segment`'s index, or its timer is still pending.
+    pub fn needs(&self, segment: u64, key: u64, row: &Row) -> bool {
+        match Family::of(key) {
+            Family::Queue => {
+                self.queues.get(&QueueId(key)).is_some_and(|it| it.offsets.start <= row.order)
+            }
+            Family::Timer => (self.shelves.get(&ShelfId { segment, key }))
+                .is_some_and(|shelf| shelf.cursor <= (row.order, row.at.position)),
+            Family::Hash => false,
+        }
     }
 }
 
 impl Queue {
     fn push(&mut self, offset: u64, segment: u64) {
-        assert_eq!(offset, self.offsets.end, "queue offsets are consecutive");
-        self.offsets.end += 1;
+        assert!(offset >= self.offsets.end, "a queue offset is used once");
+        self.offsets.end = offset + 1;
         if self.landmarks.last().is_some_and(|last| last.segment == segment) {
             return;
         }

@@ -46,6 +46,14 @@ pub enum Error {
     /// The store takes no appends for now, for this reason.
     #[error("this broker takes no writes now: {0}")]
     ReadOnly(&'static str),
+    /// The disk has too little room for this kind of append. That ends when there is more.
+    #[error("the disk is nearly full: {free} bytes are free, and the floor is {floor}")]
+    DiskFull {
+        /// How many bytes are free.
+        free: u64,
+        /// Below how many no records are taken.
+        floor: u64,
+    },
     /// Two nodes cannot be master and replica, or one sent what the other cannot take.
     #[error("cannot replicate: {0}")]
     Diverged(&'static str),

@@ -42,7 +42,7 @@ mod backup;
 mod buffer;
 mod cache;
 mod catalog;
-mod checkpoint;
+mod derived;
 mod disk;
 mod error;
 mod files;
@@ -56,18 +56,27 @@ mod reader;
 mod recovery;
 mod replica;
 mod retention;
+mod space;
 mod store;
+mod survey;
+#[cfg(feature = "tier")]
+mod tier;
 mod timers;
 mod writer;
 
 pub use backup::{Backup, Extent};
-pub use disk::{Access, Disk, File, FileName, Folder, LocalDisk, MemoryDisk};
+pub use disk::{Access, Disk, Draft, File, FileName, Folder, LocalDisk, MemoryDisk, Space, Tier};
 pub use error::Error;
 pub use index::{Key, Label, Location, QueueId, Row};
 pub use log::Log;
-pub use options::{Flush, Options};
+pub use options::{Backend, Flush, Options};
 pub use progress::Progress;
 pub use reader::{Fetched, Reader};
 pub use replica::{Copier, History, Piece, identity};
+pub use retention::Retention;
+pub use space::Need;
 pub use store::{Locked, State, Store};
+pub use survey::{Findings, Form, SegmentFacts, Survey};
+#[cfg(feature = "tier")]
+pub use tier::{Bucket, Home, ReadLevel, TieredDisk};
 pub use timers::Timer;

@@ -1,32 +1,32 @@
-//! Asking the indexes: for a stretch of a queue, or for the records with a key. An index file that
-//! is missing or damaged is made again on the spot.
+//! Asking the indexes: for a stretch of a queue, or for the records with a key. An index that is
+//! missing or damaged is made again on the spot.
 
 use std::io::ErrorKind;
 use std::ops::{ControlFlow, Range};
 
 use rocketmq_common::Timestamp;
 
-use crate::disk::FileName;
+use crate::catalog::Segment;
+use crate::derived::Place;
+use crate::disk::Access;
 use crate::error::{Error, Result};
 use crate::files::Wait;
-use crate::format::segment::Scan;
-use crate::index::file::IndexFile;
-
-use crate::index::{Key, Query, QueueId, Row};
+use crate::format::entry::Entry;
+use crate::format::segment::SegmentFile;
+use crate::index::{Family, Key, Query, QueueId, Row};
 use crate::reader::Reader;
 use crate::store::Core;
 
 impl Reader {
-    /// Up to `limit` consecutive rows of a queue, starting at `offset`. There are none if that
-    /// offset cannot be [read](crate::Log::offsets).
+    /// Up to `limit` rows of a queue from `offset` on. Compaction leaves gaps between them. There
+    /// are none if that offset cannot be [read](crate::Log::offsets).
     pub async fn queue(&self, queue: QueueId, offset: u64, limit: usize) -> Result<Vec<Row>> {
-        let mut rows = Vec::new();
+        let mut rows = Vec::<Row>::new();
         self.run(move |core, wait| {
             let stored = core.progress.stored();
             while rows.len() < limit {
-                let more =
-                    core.stretch(queue, offset + rows.len() as u64, limit - rows.len(), wait)?;
-                let known = rows.len();
+                let (known, from) = (rows.len(), rows.last().map_or(offset, |last| last.order + 1));
+                let more = core.stretch(queue, from, limit - known, wait)?;
                 rows.extend(more.into_iter().take_while(|row| row.at.end() <= stored));
                 if rows.len() == known {
                     break;
@@ -38,7 +38,8 @@ impl Reader {
     }
 
     /// Shows `visit` the stored records that are labelled `key`, newest first, until it breaks.
-    /// Segments that lie before `position`, or outside `written`, are not searched.
+    /// Segments that lie before `position`, or outside `written`, are not searched, and records
+    /// that have left their queues are not shown.
     pub async fn find<T>(
         &self,
         key: Key,
@@ -46,31 +47,24 @@ impl Reader {
         written: Range<Timestamp>,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
-        let segments = self.core.log.lock().catalog.segments.clone();
-        for (at, segment) in segments.iter().enumerate().rev() {
-            if segment.end <= position {
-                break;
-            }
-            // A record is stamped a moment before its frame is written, which may be in the next
-            // segment; so the segment two back is the one that surely ended earlier.
-            let earlier = at.checked_sub(2).map(|at| segments[at].last_written);
-            if segment.last_written < written.start || earlier > Some(written.end) {
-                continue;
-            }
-            let (base, query) =
-                (segment.base(), Query { key: key.0, from: (0, 0), limit: usize::MAX });
-            let rows = match self.run(move |core, wait| core.query(base, query, wait)).await {
-                Err(Error::Expired(_)) => break,
-                rows => rows?,
-            };
+        let query = Query { key: key.0, from: (0, 0), limit: usize::MAX };
+        for base in self.core.written_within(position, written).into_iter().rev() {
+            let rows = self.run(move |core, wait| core.query(base, query, wait)).await?;
             let stored = self.core.progress.stored();
             let mut positions: Vec<_> = rows.iter().map(|row| row.at.position).collect();
             positions.dedup();
             for position in positions.into_iter().rev().filter(|&position| position < stored) {
-                let bytes = self.run(move |core, wait| core.read_unsized(position, wait)).await?;
-                let entry = bytes.as_ref().and_then(|bytes| self.core.verified(position, bytes));
-                let entry = entry.ok_or_else(|| self.core.damage(position))?;
-                if let ControlFlow::Break(found) = visit(entry.payload) {
+                let bytes =
+                    match self.run(move |core, wait| core.read_unsized(position, wait)).await {
+                        Err(Error::Expired(_)) => continue,
+                        bytes => bytes?.unwrap_or_default(),
+                    };
+                let entry = match self.core.verified(position, &bytes) {
+                    Ok(entry) if self.core.has_left_its_queues(&entry) => continue,
+                    Err(Error::Expired(_)) => continue,
+                    entry => visit(entry?.payload),
+                };
+                if let ControlFlow::Break(found) = entry {
                     return Ok(Some(found));
                 }
             }
@@ -80,65 +74,108 @@ impl Reader {
 }
 
 impl Core {
-    /// The rows from `offset` on, as far as the segment that holds it goes.
+    /// The segments from `position` on that may hold records of these times.
+    fn written_within(&self, position: u64, written: Range<Timestamp>) -> Vec<u64> {
+        let catalog = &self.log.lock().catalog;
+        let may_hold = |&at: &usize| {
+            // A record is stamped a moment before its frame is written, which may be in the next
+            // segment; so the segment two back is the one that surely ended earlier.
+            let earlier = at.checked_sub(2).map(|at| catalog.segments[at].last_written);
+            catalog.segments[at].last_written >= written.start && earlier <= Some(written.end)
+        };
+        catalog
+            .places(position..u64::MAX)
+            .filter(may_hold)
+            .map(|at| catalog.segments[at].base())
+            .collect()
+    }
+
+    fn has_left_its_queues(&self, entry: &Entry) -> bool {
+        let catalog = &self.log.lock().catalog;
+        let labels = entry.labels().filter(|label| Family::of(label.key) == Family::Queue);
+        let needed =
+            labels.map(|it| catalog.needs(0, it.key, &Row { order: it.order, ..Row::default() }));
+        needed.max() == Some(false)
+    }
+
+    /// The first rows from `offset` on, as far as the segment that holds them goes.
     fn stretch(&self, queue: QueueId, offset: u64, limit: usize, wait: Wait) -> Result<Vec<Row>> {
         let query = Query { key: queue.0, from: (offset, 0), limit };
-        let Some(first) = self.log.lock().catalog.candidates(queue, offset).first().copied() else {
+        let Some((likely, end)) = self.log.lock().catalog.whereabouts(queue, offset) else {
             return Ok(Vec::new());
         };
-        let rows = self.query(first.base(), query, wait)?;
+        let rows = self.query(likely.start, query, wait)?;
         if !rows.is_empty() {
             return Ok(rows);
         }
         // Between two landmarks: find the last segment whose part of the queue starts no later.
-        let candidates = self.log.lock().catalog.candidates(queue, offset).to_vec();
-        let (mut open, mut holder) = (&candidates[..], None);
+        let mut from = likely.start;
+        let candidates: Vec<_> =
+            self.log.lock().catalog.within(likely).iter().map(Segment::base).collect();
+        let mut open = &candidates[..];
         while !open.is_empty() {
             let (before, rest) = open.split_at(open.len() / 2);
             open = before;
-            for (at, segment) in rest.iter().enumerate() {
-                let start =
-                    self.query(segment.base(), Query { from: (0, 0), limit: 1, ..query }, wait)?;
+            for (at, &base) in rest.iter().enumerate() {
+                let start = self.query(base, Query { from: (0, 0), limit: 1, ..query }, wait)?;
                 let Some(start) = start.first() else { continue };
                 if start.order <= offset {
-                    (open, holder) = (&rest[at + 1..], Some(segment.base()));
+                    (open, from) = (&rest[at + 1..], base);
                 }
                 break;
             }
         }
-        holder.map_or(Ok(Vec::new()), |base| self.query(base, query, wait))
+        // That holds the offset, unless it falls into a gap.
+        while let Some(segment) = { self.log.lock().catalog.within(from..end).first().copied() } {
+            let rows = self.query(segment.base(), query, wait)?;
+            if !rows.is_empty() {
+                return Ok(rows);
+            }
+            from = segment.end;
+        }
+        Ok(Vec::new())
     }
 
     pub fn query(&self, segment: u64, query: Query, wait: Wait) -> Result<Vec<Row>> {
         if let Some((_, index)) = self.log.lock().memory_indexes().find(|(at, _)| *at == segment) {
             return Ok(index.query(query));
         }
-        self.with_index_file(segment, wait, |file| file.query(query, wait))
+        self.walk(segment, (query.key, query.from), wait, |rows, key, row| {
+            query.gather(rows, key, row)
+        })
     }
 
-    /// Runs `read` on a sealed segment's index, and again after repairing it if that fails.
-    pub fn with_index_file<T>(
+    /// Lets `gather` see the rows of a filed segment from `start` on, for as long as it wants more.
+    /// If the index fails, it is made again, and the gathering starts over.
+    pub fn walk<T: Default>(
         &self,
         segment: u64,
+        start: Place,
         wait: Wait,
-        mut read: impl FnMut(IndexFile<'_>) -> Result<T>,
+        mut gather: impl FnMut(&mut T, u64, Row) -> bool,
     ) -> Result<T> {
-        let file = IndexFile::of(&self.files, &self.segment(segment)?);
-        match read(file) {
+        let mut walk = || {
+            let (segment, mut gathered) = (self.segment(segment)?, T::default());
+            if !segment.is_empty() {
+                self.derived
+                    .walk(&segment, start, wait, &mut |key, row| gather(&mut gathered, key, row))?;
+            }
+            Ok::<_, Error>(gathered)
+        };
+        match walk() {
             Err(error) if !error.is(ErrorKind::WouldBlock) => wait.allowed()?,
             done => return done,
         }
         let _deriving = self.files.deriving.lock();
-        let end = self.segment(segment)?.end;
         // Another reader may have repaired it while this one waited.
-        self.files.forget(FileName::Index(segment));
-        read(file).or_else(|error| {
+        walk().or_else(|error| {
             self.check_running()?;
             tracing::warn!(%error, "rebuilding an index from the log");
-            file.write(
-                &self.noting_damage(Scan::open(&self.files, segment).and_then(|s| s.index(end)))?,
-            )?;
-            read(file)
+            let segment = self.segment(segment)?;
+            let file = SegmentFile::open(&self.files, segment.base(), Access::Buffered);
+            let index = self.noting_damage(file.and_then(|file| file.index(segment.end)))?;
+            self.derived.put_index(&segment, &index)?;
+            walk()
         })
     }
 }

@@ -16,6 +16,18 @@ pub enum Flush {
     },
 }
 
+/// Where indexes and the checkpoint are kept. After a change they are made again from the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// In files of their own.
+    #[default]
+    Files,
+    /// In a RocksDB database. It needs a disk whose paths are real.
+    #[cfg(feature = "rocksdb")]
+    RocksDb,
+}
+
 /// The settings of a [`Store`](crate::Store). Any of them may change from one start to the next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
@@ -27,6 +39,11 @@ pub struct Options {
     pub segment_rows: usize,
     /// Memory for recently written or read parts of the log.
     pub cache_bytes: usize,
+    /// The free bytes below which no records are taken. Unset, it is 512 MiB or two segments,
+    /// whichever is more, but at most an eighth of the disk.
+    pub free_floor: Option<u64>,
+    /// Where derived data is kept.
+    pub backend: Backend,
 }
 
 impl Default for Options {
@@ -36,6 +53,8 @@ impl Default for Options {
             segment_bytes: 256 << 20,
             segment_rows: 256 << 10,
             cache_bytes: 12 << 20,
+            free_floor: None,
+            backend: Backend::Files,
         }
     }
 }

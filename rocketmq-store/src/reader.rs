@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use crate::cache::CHUNK;
 use crate::catalog::Segment;
-use crate::disk::{Access, FileName};
+use crate::disk::Access;
 use crate::error::{Error, Result};
 use crate::files::Wait;
 use crate::format::entry::{self, Entry, Kind};
+use crate::format::segment::SegmentFile;
 use crate::index::{Family, Location, QueueId};
 use crate::store::Core;
 
@@ -81,10 +82,7 @@ impl Reader {
                 let start = fetched.ends.last().copied().unwrap_or(0);
                 fetched.bytes.truncate(start);
                 core.read(at, dense, wait, &mut fetched.bytes)?;
-                let Some(entry) = core.verified(at.position, &fetched.bytes[start..]) else {
-                    return Err(core.damage(at.position));
-                };
-                let length = entry.payload.len();
+                let length = core.verified(at.position, &fetched.bytes[start..])?.payload.len();
                 fetched
                     .bytes
                     .copy_within(start + entry::HEADER..start + entry::HEADER + length, start);
@@ -128,17 +126,35 @@ impl Core {
         self.log.lock().catalog.segment(position).ok_or(Error::Expired(position))
     }
 
-    pub fn verified<'a>(&self, position: u64, bytes: &'a [u8]) -> Option<Entry<'a>> {
+    /// The record that `bytes` should be.
+    pub fn verified<'a>(&self, position: u64, bytes: &'a [u8]) -> Result<Entry<'a>> {
         let entry = Entry::parse(bytes).filter(|entry| entry.kind == Kind::Record);
-        entry.filter(|_| self.salt().verifies(position, bytes))
+        if let Some(entry) = entry.filter(|_| self.salt().verifies(position, bytes)) {
+            return Ok(entry);
+        }
+        let segment = self.segment(position)?;
+        // The checksum of its block has vouched for the absence.
+        if segment.is_thinned && bytes.iter().take(entry::HEADER).all(|&byte| byte == 0) {
+            return Err(Error::Expired(position));
+        }
+        self.noting_damage(Err(self.files.damage(
+            segment.base(),
+            position,
+            "the data fails its checksum",
+        )))
     }
 
-    pub fn damage(&self, position: u64) -> Error {
-        let damage = |segment: Segment| -> Result<std::convert::Infallible> {
-            Err(self.files.damage(segment.base(), position, "the data fails its checksum"))
-        };
-        let Err(error) = self.noting_damage(self.segment(position).and_then(damage));
-        error
+    /// The file of a segment, unless nothing is left of that.
+    pub fn file(&self, segment: &Segment, access: Access, wait: Wait) -> Result<Arc<SegmentFile>> {
+        let file = self.noting_damage(self.files.shared_segment(segment.base(), access, wait));
+        let is_gone = || self.segment(segment.base()).is_ok_and(|now| now.is_empty());
+        let file =
+            file.map_err(|error| if is_gone() { Error::Expired(segment.base()) } else { error })?;
+        if file.thinned.is_some() && !segment.is_thinned {
+            let catalog = &mut self.log.lock().catalog;
+            catalog.segment_mut(segment.base()).into_iter().for_each(|it| it.is_thinned = true);
+        }
+        Ok(file)
     }
 
     /// Keeps the first damage that any read has met, for a node that can repair itself.
@@ -152,7 +168,9 @@ impl Core {
 
     /// Reads what claims to be an entry at `position`, if that lies within the stored log.
     pub fn read_unsized(&self, position: u64, wait: Wait) -> Result<Option<Vec<u8>>> {
-        let Ok(segment) = self.segment(position) else { return Ok(None) };
+        let Some(segment) = self.segment(position).ok().filter(|it| !it.is_empty()) else {
+            return Ok(None);
+        };
         let room = segment.end.min(self.progress.stored()).saturating_sub(position) as usize;
         if room < entry::HEADER {
             return Ok(None);
@@ -175,11 +193,10 @@ impl Core {
             wait.allowed()?;
             return self.load(at.position..at.end(), |bytes| out.extend_from_slice(bytes));
         }
-        let (base, start) = (self.segment(at.position)?.base(), out.len());
-        let file = self.files.shared(FileName::Segment(base), Access::Scattered, wait);
-        let file = file.map_err(|error| self.segment(at.position).err().unwrap_or(error))?;
+        let (file, start) =
+            (self.file(&self.segment(at.position)?, Access::Scattered, wait)?, out.len());
         out.resize(start + at.size as usize, 0);
-        file.read(&mut out[start..], at.position - base, wait)
+        self.noting_damage(file.read(at.position, &mut out[start..], wait))
     }
 
     pub fn load(&self, range: Range<u64>, take: impl FnMut(&[u8])) -> Result<()> {
@@ -192,10 +209,9 @@ impl Core {
                 self.log.lock().catalog.segments.last().map(Segment::base) == Some(segment.base());
             let is_finished = !is_last && segment.end <= stored;
             let access = if is_finished { Access::Buffered } else { Access::Scattered };
-            let file = self.files.shared(FileName::Segment(segment.base()), access, Wait::AsNeeded);
-            let file = file.map_err(|error| self.segment(position).err().unwrap_or(error))?;
             let known = (segment.end.min(stored).saturating_sub(position) as usize).min(CHUNK);
-            file.read(&mut chunk[..known], position - segment.base(), Wait::AsNeeded)?;
+            let file = self.file(&segment, access, Wait::AsNeeded)?;
+            self.noting_damage(file.read(position, &mut chunk[..known], Wait::AsNeeded))?;
             Ok(known)
         };
         self.cache.load(range, read, take)

@@ -10,17 +10,20 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
 use crate::cache::Cache;
+use crate::derived::{self, Derived};
 use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::files::Files;
 use crate::format::Salt;
 use crate::format::entry::Kind;
-use crate::index::QueueId;
+use crate::format::thinned::Thinner;
+use crate::index::{Location, QueueId};
 use crate::log::Log;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::reader::Reader;
 use crate::recovery::{self, Recovered, Role};
+use crate::space::{Need, Room};
 use crate::writer::Writer;
 
 /// What the owner of a store keeps in it besides records.
@@ -29,8 +32,7 @@ pub trait State: Default + Send + 'static {
     /// neither fields nor variants: add variants at the end, and change none.
     type Change: Serialize + DeserializeOwned;
 
-    /// Takes a step. This must accept a change that refers to something unknown, because a replay
-    /// can start in the middle of history; a restatement always follows in that case.
+    /// Takes a step.
     fn apply(&mut self, change: Self::Change);
 
     /// Emits the changes that make this state from the default one.
@@ -38,12 +40,16 @@ pub trait State: Default + Send + 'static {
 
     /// Hears that a record was added to `queue` by a replay or by a master.
     fn arrived(&mut self, _queue: QueueId) {}
+
+    /// Emits the records that it refers to, which are kept whatever their age.
+    fn held(&self, _emit: &mut dyn FnMut(Location)) {}
 }
 
 /// The parts that do not depend on the owner's state.
 #[derive(Debug)]
 pub(crate) struct Core {
-    pub files: Files,
+    pub files: Arc<Files>,
+    pub derived: Box<dyn Derived>,
     /// An empty replica takes its master's.
     pub salt: AtomicU64,
     pub log: Mutex<Log>,
@@ -58,8 +64,14 @@ pub(crate) struct Core {
     pub progress: Arc<Progress>,
     /// Ends with the first damage that a read meets.
     pub damage: Progress,
-    /// The start of the log when expired files were last removed.
-    pub swept: AtomicU64,
+    /// Where the last checkpoint was taken, as far as that is known.
+    pub checkpointed: AtomicU64,
+    /// Held by a backup, which needs the segments to keep their form, and by whoever changes that.
+    pub layout: Arc<tokio::sync::Mutex<()>>,
+    /// Held while a thinned segment is being written. Between a master's pieces it rests here.
+    pub thinning: Mutex<Option<Thinner>>,
+    /// Rung when a segment has been filed while the disk is below its floor.
+    pub shortage: Notify,
 }
 
 /// An open store. Dropping it without [closing](Self::close) it is like a crash.
@@ -98,15 +110,22 @@ impl<S: State> Store<S> {
         options: Options,
         clock: Clock,
     ) -> Result<Self> {
-        let (files, recovering) = (Files::new(disk.clone()), Files::new(disk));
-        let Recovered { salt, catalog, state } =
-            files.spawn(move || recovery::recover::<S>(&recovering, role)).await?;
+        let (files, backend) = (Files::new(disk), options.backend);
+        let recovering = files.clone();
+        let recover = move || {
+            let derived = derived::open(&recovering, backend)?;
+            let recovered = recovery::recover::<S>(&recovering, &*derived, role)?;
+            Ok((derived, recovered, recovering.space()?))
+        };
+        let (derived, Recovered { salt, catalog, state }, space) = files.spawn(recover).await?;
         let (progress, wake) = (Arc::new(Progress::default()), Arc::new(Notify::new()));
-        let mut log = Log::new(catalog, salt, options.clone(), progress.clone(), wake.clone());
+        let mut log =
+            Log::new(catalog, salt, space, options.clone(), progress.clone(), wake.clone());
         log.term.take_if(|_| role == Role::Replica);
         let end = log.mark();
         let core = Arc::new(Core {
             files,
+            derived,
             salt: salt.0.into(),
             log: log.into(),
             cache: Cache::new(options.cache_bytes),
@@ -115,7 +134,10 @@ impl<S: State> Store<S> {
             confirmed: AtomicU64::new(if role == Role::Alone { u64::MAX } else { end }),
             progress,
             damage: Progress::default(),
-            swept: AtomicU64::new(0),
+            checkpointed: AtomicU64::new(if role == Role::Alone { end } else { 0 }),
+            layout: Arc::default(),
+            thinning: Mutex::default(),
+            shortage: Notify::new(),
         });
         core.finished.advance(end);
         core.local.advance(end);
@@ -129,10 +151,26 @@ impl<S: State> Store<S> {
         self.writer.lock()
     }
 
-    /// Locks the store to append to it, unless it is closed or a write has failed.
+    /// Locks the store to append changes to it, unless it is closed or a write has failed.
     pub fn lock_for_writing(&self) -> Result<Locked<'_, S>> {
+        self.lock_for(Need::Changes)
+    }
+
+    /// Locks the store to append to it, if appends of this kind are taken now.
+    pub fn lock_for(&self, need: Need) -> Result<Locked<'_, S>> {
         let locked = self.lock();
-        locked.log.check_writable().map(|()| locked)
+        locked.log.check_for(need).map(|()| locked)
+    }
+
+    /// Measures the disk. Each write does so too, but a full disk has none.
+    pub async fn measure_room(&self) -> Result<()> {
+        let core = self.reader.core.clone();
+        self.reader.core.files.spawn(move || core.measure_room()).await
+    }
+
+    /// Rings when the disk is below its floor, and [tidying](Self::tidy) has something new to see.
+    pub fn shortage(&self) -> &Notify {
+        &self.reader.core.shortage
     }
 
     /// How far the log is stored.
@@ -176,6 +214,16 @@ impl Core {
         self.finished.stop(why.clone());
         self.local.stop(why.clone());
         self.progress.stop(why);
+    }
+
+    pub fn measure_room(&self) -> Result<()> {
+        let written = self.local.stored();
+        let space = self.files.space()?;
+        let log = &mut self.log.lock();
+        // The positions before the open segment's first frame take no room.
+        let start = log.open.as_ref().filter(|open| open.header.previous_end == written);
+        log.room = Room { space, written: start.map_or(written, |open| open.header.base) };
+        Ok(())
     }
 
     pub fn salt(&self) -> Salt {

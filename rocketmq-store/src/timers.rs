@@ -41,10 +41,8 @@ impl Reader {
                 let log = &mut *core.log.lock();
                 let shelf = log.catalog.shelves.get_mut(&id);
                 // Unless one was added meanwhile, we now know when the shelf is next needed.
-                if let Some((shelf, first)) =
-                    shelf.filter(|s| s.pending == seen.pending).zip(rows.first())
-                {
-                    shelf.earliest = first.order;
+                if let Some(shelf) = shelf.filter(|shelf| shelf.pending == seen.pending) {
+                    shelf.earliest = rows.first().map_or(u64::MAX, |first| first.order);
                 }
                 let due = rows.into_iter().take_while(|row| row.order <= until);
                 timers.extend(due.map(|row| Timer { row, shelf: id }));
@@ -66,7 +64,7 @@ impl Log {
             (*cursor, *count) = ((row.order, row.at.position + 1), *count + 1);
         }
         for (shelf, (cursor, count)) in taken {
-            self.note(&Note::TimersTaken { shelf, cursor, count });
+            self.note(Note::TimersTaken { shelf, cursor, count });
         }
     }
 

@@ -12,12 +12,12 @@ use tokio::sync::Notify;
 
 use crate::buffer::{BLOCK, Buffer};
 use crate::catalog::Segment;
-use crate::checkpoint;
+use crate::derived::checkpoint;
 use crate::disk::{Access, FileName};
 use crate::error::{Error, Result};
 use crate::files::Handle;
 use crate::format::{frame, segment};
-use crate::index::file::IndexFile;
+
 use crate::log::Work;
 use crate::options::Flush;
 use crate::store::{Core, Locked, State};
@@ -160,7 +160,9 @@ impl<S: State> Writer<S> {
         let mut locked = self.lock();
         let Some(work) = locked.log.take_work(&mut output.buffer, now) else { return Ok(false) };
         let Work { segment, seals, .. } = work;
-        let checkpoint = (seals && (output.closing || segment.end >= output.checkpoint_from))
+        let is_stale = self.core.checkpointed.load(Ordering::Relaxed) <= locked.log.released();
+        let checkpoint = (seals
+            && (output.closing || is_stale || segment.end >= output.checkpoint_from))
             .then(|| checkpoint::encode(segment.header.salt, &locked.log.catalog, &*locked.state));
         drop(locked);
 
@@ -180,11 +182,12 @@ impl<S: State> Writer<S> {
                 writer.clone().core.files.spawn(move || writer.derive()).await
             });
         }
+        self.core.measure_room()?;
         Ok(true)
     }
 
     fn write(&self, output: &mut Output, work: &Work) -> Result<()> {
-        let (core, Work { segment, position, filled, .. }) = (&*self.core, *work);
+        let (core, Work { segment, position, filled, spare, .. }) = (&*self.core, *work);
         let (buffer, offset, salt) =
             (&mut output.buffer, position - segment.base(), segment.header.salt);
         let (length, synced) = (buffer.len(), self.synced.load(Ordering::Acquire));
@@ -224,7 +227,7 @@ impl<S: State> Writer<S> {
             if is_direct && reach > output.prepared {
                 let ahead =
                     reach.min(if length < SMALL_FRAME { MOST_ZEROS } else { MOST_RESERVED });
-                output.prepared = reach + ahead;
+                output.prepared = reach + ahead.min(spare);
                 match length < SMALL_FRAME {
                     true => buffer.resize((output.prepared - offset) as usize, 0),
                     false => file.file.reserve(offset, output.prepared - offset),
@@ -252,23 +255,30 @@ impl<S: State> Writer<S> {
     /// the next seal tries again. Segments that replicas have yet to confirm wait, because readers
     /// are kept from their rows in memory, and because they may yet be cut.
     fn derive(&self) -> Result<()> {
-        let Core { files, log, progress, .. } = &*self.core;
+        let Core { files, derived, log, progress, shortage, .. } = &*self.core;
         let _deriving = files.deriving.lock();
         self.core.check_running()?;
         let is_stored = |sealed: &mut Sealed| sealed.segment.end <= progress.stored();
         while let Some(sealed) = { self.sealed.lock().pop_front_if(is_stored) } {
-            let (base, file) = (sealed.segment.base(), IndexFile::of(files, &sealed.segment));
+            let base = sealed.segment.base();
             let unfiled = log.lock().unfiled.iter().find(|unfiled| unfiled.0 == base).cloned();
-            if let Err(error) = unfiled.map_or(Ok(()), |(_, index)| file.write(&index)) {
+            if let Err(error) =
+                unfiled.map_or(Ok(()), |(_, index)| derived.put_index(&sealed.segment, &index))
+            {
                 tracing::warn!(%error, "an index stays in memory for now");
                 self.sealed.lock().push_front(Sealed { checkpoint: None, ..sealed });
                 break;
             }
             log.lock().unfiled.retain(|unfiled| unfiled.0 != base);
-            if let Some(Err(error)) =
-                sealed.checkpoint.map(|bytes| checkpoint::write(files, &bytes))
-            {
-                tracing::warn!(%error, "the next start will replay more of the log");
+            if log.lock().is_short_of_room() {
+                shortage.notify_one();
+            }
+            match sealed.checkpoint.map(|bytes| derived.put_checkpoint(&bytes)) {
+                Some(Ok(())) => self.core.checkpointed.store(sealed.segment.end, Ordering::Relaxed),
+                Some(Err(error)) => {
+                    tracing::warn!(%error, "the next start will replay more of the log")
+                }
+                None => {}
             }
         }
         Ok(())
@@ -283,8 +293,11 @@ impl<S: State> Writer<S> {
         }
         let closed = self.write_all().and_then(|()| self.derive());
         self.core.stop(Error::Closed);
-        // Whoever still writes a derived file finishes before the directory is let go.
+        // Whoever still writes a file finishes before the directory is let go.
+        self.core.files.disk.interrupt();
+        self.core.thinning.lock().take();
         let _deriving = self.core.files.deriving.lock();
+        self.core.derived.close();
         self.core.files.close_all();
         closed.or_else(|error| if matches!(error, Error::Closed) { Ok(()) } else { Err(error) })
     }

@@ -184,7 +184,7 @@ config_value! {
 /// Any text is accepted here, because the error for a bad value would quote it.
 impl Value for Secret {
     fn expected() -> String {
-        "JSON".into()
+        "text that is never shown".into()
     }
 
     fn parse(text: &str) -> Option<Self> {

@@ -186,7 +186,7 @@ pub(super) fn remoting<'a>(
             let topics = request.json::<body::TopicConfigList>()?.topics;
             ask.of_body(topics.iter().map(|topic| Need::topic(CREATE, &topic.name)))
         }
-        DeleteTopicInBroker | DeleteTopicInNamesrv => ask.topic(DELETE),
+        DeleteTopicInBroker | DeleteTopicInNamesrv | PurgeTopic => ask.topic(DELETE),
         DeleteTopicList => {
             let topics = request.json::<body::TopicList>()?.topics;
             ask.of_body(topics.iter().map(|topic| Need::topic(DELETE, topic)))

@@ -52,7 +52,7 @@ use crate::config::ValidatedBrokerConfig;
 use crate::registration::Connectors;
 use crate::replication::Node;
 use crate::security::Protection;
-use crate::{Broker, Disk, LocalDisk};
+use crate::{Broker, Disk};
 
 /// Gathers what a broker is made from.
 #[derive(Debug)]
@@ -144,10 +144,7 @@ impl BrokerBootstrap<Configured> {
                 // The store's lock also covers the file of users.
                 let disk: Arc<dyn Disk> = match disk {
                     Some(disk) => disk,
-                    None => Arc::new(LocalDisk::open_with_log(
-                        config.store_root(),
-                        config.commit_log(),
-                    )?),
+                    None => config.open_disk()?,
                 };
                 let security = config
                     .sections()

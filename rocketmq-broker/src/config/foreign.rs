@@ -51,12 +51,24 @@ pub(super) const KEYS: &[Foreign] = &[
     rocketmq_runtime::observe::ObservabilityConfig::FOREIGN_KEYS,
     Foreign {
         treatment: Refused,
-        reason: "this version has one store, in local files",
-        names: "messageStorePlugIn tiered* objectStore* store.tieredStoreConfig.*
-                readOnlyCommitLogStorePaths configManagerVersion=v1
+        reason: "there is one log, and `storeType` alone chooses where its indexes lie",
+        names: "readOnlyCommitLogStorePaths configManagerVersion=v1
                 rocksdbCQDoubleWriteEnable=false timerRocksDBEnable=false
-                transRocksDBEnable=false indexRocksDBEnable=false timerStoreMode=java_compat
-                timerExtended*",
+                transRocksDBEnable=false indexRocksDBEnable=false",
+    },
+    Foreign {
+        treatment: NotApplicable,
+        reason: "They switch the extended timeline on, which it always is",
+        names: "timerStoreMode timerExtendedShadowEnable timerExtendedAdmissionEnable
+                timerExtendedActivationEpoch",
+    },
+    Foreign {
+        treatment: NotApplicable,
+        reason: "They tune Apache's tier, which takes messages where ours takes whole segments",
+        names: "tieredMetadataServiceProvider tieredStoreCommitLogMaxSize
+                tieredStoreConsumeQueueMaxSize tieredStoreIndexFile* tieredStoreGroupCommit*
+                tieredStoreMaxGroupCommitCount tieredStoreMaxPendingLimit readAhead*
+                recordGetMessageResult",
     },
     Foreign {
         treatment: Refused,
@@ -103,13 +115,14 @@ pub(super) const KEYS: &[Foreign] = &[
                 checkCRCOnRecover=true enableRegisterProducer=true enableCreateSysGroup=true
                 storeReplyMessageEnable=true traceOn=true
                 validateSystemTopicWhenUpdateTopic=true clearRetryTopicWhenDeleteTopic=true
+                enableCompaction=true
                 enableShutdownGracefully=true allowRecallWhenBrokerNotWriteable=true",
     },
     Foreign {
         treatment: Unsupported,
         reason: "this feature is missing",
         names: "disableConsumeIfConsumerReadSlowly=false consumerFallbehindThreshold
-                enableCompaction=false useStaticSubscription=false
+                useStaticSubscription=false
                 enableCleanExpiredOffset=false enablePopMessageThreshold=false
                 popInflightMessageThreshold popResponseReturnActualRetryTopic=false
                 enableRetryTopicV2=false enableBroadcastOffsetStore=false

@@ -23,6 +23,7 @@ mod reference;
 mod replication;
 mod sections;
 mod security;
+mod storage;
 mod validated;
 mod values;
 
@@ -39,11 +40,14 @@ pub use rocketmq_runtime::config::{Bounded, ConfigError, ConversionReport, Forma
 use rocketmq_runtime::observe::ObservabilityConfig;
 use rocketmq_runtime::{holds_observability, observability_keys};
 pub use sections::{
-    BrokerSection, ListenerSection, LoggingSection, MaintenanceSection, StoreSection,
+    BrokerSection, ListenerSection, LoggingSection, MaintenanceSection, StoreSection, TierSection,
 };
 pub(crate) use security::AUTH_DIRECTORY;
 pub use validated::{Listener, MAIN_LISTENER, ValidatedBrokerConfig};
-pub use values::{BrokerRole, DelayLevels, FlushDiskType, Name, StoreType};
+pub use values::{
+    BrokerRole, DelayLevels, FlushDiskType, Name, StorageLevel, StorePlugIn, StoreType,
+    TierProvider,
+};
 
 holds_observability!(BrokerConfig);
 const KEYS: &[Key<BrokerConfig>] = observability_keys!(sections::KEYS);
@@ -64,6 +68,8 @@ pub struct BrokerConfig {
     pub listeners: BTreeMap<String, ListenerSection>,
     /// The log of messages.
     pub store: StoreSection,
+    /// A second home for its older part.
+    pub tier: TierSection,
     /// The log for operators.
     pub logging: LoggingSection,
     /// Metrics.

@@ -3,11 +3,12 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use rocketmq_auth::Secret;
 use rocketmq_runtime::{LogFilter, config_sections};
 
 use super::{
     Advertised, Bounded, BrokerConfig, BrokerRole, DelayLevels, FlushDiskType, Name, NameServers,
-    StoreType,
+    StorageLevel, StorePlugIn, StoreType, TierProvider,
 };
 
 type Millis = Bounded<1, 86_400_000>;
@@ -115,7 +116,7 @@ config_sections! {
         "store.storePathRootDir" => root: Option<PathBuf> = "",
         /// The directory of the log itself. Unset, it is `commitlog` in the data directory.
         "store.storePathCommitLog" => commit_log: Option<PathBuf> = "",
-        /// The kind of store.
+        /// Where indexes and the checkpoint are kept. A change makes them again from the log.
         "store.storeType" => kind: StoreType = "LocalFile",
         /// The broker's part in replication.
         "store.brokerRole" => role: BrokerRole = "ASYNC_MASTER",
@@ -124,8 +125,13 @@ config_sections! {
         "store.flushDiskType" => flush: FlushDiskType = "SYNC_FLUSH",
         /// Milliseconds between syncs under `ASYNC_FLUSH`.
         "store.flushIntervalCommitLog" => flush_interval: Millis = "500",
-        /// Hours for which messages are kept.
+        /// Hours for which messages are kept on the local disk. A topic's `reserve.time` outranks it.
         "store.fileReservedTime" => retention_hours: Bounded<1, 1_000_000> = "72",
+        /// Free bytes below which sends are refused. Unset, it is 512 MiB or two segments, whichever
+        /// is more, but at most an eighth of the disk.
+        "store.diskFreeFloor" => free_floor: Option<Bounded<1_048_576, { i64::MAX as u64 }>> = "",
+        /// Milliseconds between looks at compacted topics.
+        "store.compactionScheduleInternal" => compaction_period: Millis = "900000",
         /// Bytes in a segment of the log: the unit of deletion, and about what a crash replays.
         "store.mappedFileSizeCommitLog" => segment_bytes: Bounded<65_536, 2_147_483_647> = "268435456",
         /// Bytes of memory for recently written or read parts of the log.
@@ -139,6 +145,8 @@ config_sections! {
             => delay_levels: DelayLevels = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h",
         /// Seconds in the longest delay. The default is 400 days.
         "store.timerMaxDelaySec" => max_delay_seconds: Bounded<1, 34_560_000> = "34560000",
+        /// The same limit in days, to be set instead.
+        "store.timerExtendedAdmissionHorizonDays" => timer_horizon_days: Option<Bounded<3, 400>> = "",
         /// The most lite topics.
         "store.maxLmqConsumeQueueNum" => max_lite_topics: Count = "2000000",
         /// The address on which replicas are served. Unset, it is the one for clients.
@@ -160,6 +168,32 @@ config_sections! {
         /// In controller mode, whether a write waits for the sync-state set. If it does not, a
         /// failover loses acknowledged messages.
         "store.allAckInSyncStateSet" => all_ack: bool = "true",
+    }
+
+    /// The `[store.tieredStoreConfig]` section. There is a tier if it names a directory or a bucket.
+    pub struct TierSection in tier {
+        /// Which reads go to the tier. Unset, it is `notInDisk`.
+        "store.tieredStoreConfig.storageLevel" | "tieredStorageLevel" => level: Option<StorageLevel> = "",
+        /// Hours for which messages are kept in all, if that is longer than on the local disk.
+        "store.tieredStoreConfig.fileReservedTime" | "tieredStoreFileReservedTime"
+            => retention_hours: Bounded<1, 1_000_000> = "72",
+        /// The kind of tier. Unset, it follows from the other keys.
+        "store.tieredStoreConfig.backendProvider" | "tieredBackendServiceProvider"
+            => provider: Option<TierProvider> = "",
+        /// The directory of a `posix` tier.
+        "store.tieredStoreConfig.storePathRootDir" | "tieredStoreFilePath" => directory: Option<PathBuf> = "",
+        /// The bucket of an `s3` tier.
+        "store.tieredStoreConfig.objectStoreBucket" => bucket: Option<String> = "",
+        /// The URL of its server, if that is not Amazon's.
+        "store.tieredStoreConfig.objectStoreEndpoint" => endpoint: Option<String> = "",
+        /// Its region.
+        "store.tieredStoreConfig.objectStoreRegion" => region: Option<String> = "",
+        /// Its access key. Unset, credentials are found as Amazon's tools find them.
+        "store.tieredStoreConfig.objectStoreAccessKey" => access_key: Option<String> = "",
+        /// Its secret key.
+        "store.tieredStoreConfig.objectStoreSecretKey" => secret_key: Option<Secret> = "",
+        /// How Apache's files ask for a tier. If it is set, the tier must be named.
+        "store.messageStorePlugIn" => plug_in: Option<StorePlugIn> = "",
     }
 
     /// The `[logging]` section.

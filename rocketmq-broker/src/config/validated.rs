@@ -97,6 +97,7 @@ impl BrokerConfig {
                 "the log lies in one directory, not in a list of them",
             ));
         }
+        self.check_storage()?;
         self.resolve_security(&store_root)?;
         self.observability.validate().map_err(|error| self.error(error.key, error.problem))?;
         let log_directory = self.broker.root.get_or_insert_with(|| store_root.clone()).join("logs");
@@ -206,9 +207,13 @@ impl BrokerConfig {
                 },
                 segment_bytes: store.segment_bytes.get(),
                 cache_bytes: store.cache_bytes.get() as usize,
+                free_floor: store.free_floor.map(|floor| floor.get()),
+                backend: self.backend(),
                 ..StoreOptions::default()
             },
             retention: store.retention_hours.seconds() * 3600,
+            tier_retention: self.tier_retention(),
+            compaction_period: store.compaction_period.millis(),
             auto_create_topics: broker.auto_create_topics,
             auto_create_groups: broker.auto_create_groups,
             default_queues: broker.default_queues.get() as u32,
@@ -221,7 +226,9 @@ impl BrokerConfig {
             key_index: store.key_index,
             replica_reads: broker.replica_reads,
             delay_levels: store.delay_levels.0.clone(),
-            max_delay: store.max_delay_seconds.seconds(),
+            max_delay: store
+                .timer_horizon_days
+                .map_or(store.max_delay_seconds.seconds(), |days| days.seconds() * 86_400),
             recall: broker.recall,
             transaction_timeout: broker.transaction_timeout.millis(),
             transaction_check_interval: broker.transaction_check_interval.millis(),

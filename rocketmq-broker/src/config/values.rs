@@ -60,9 +60,43 @@ choice! {
 
 choice! {
     /// The kind of store.
-    StoreType, "`LocalFile`, which Apache calls `default` (this version has no other store)" {
-        /// Files in a local directory.
+    StoreType, "`LocalFile` or `RocksDB`, which Apache calls `default` and `defaultRocksDB`" {
+        /// Indexes and the checkpoint lie in files.
         LocalFile = "LocalFile" | "default",
+        /// They lie in RocksDB.
+        RocksDb = "RocksDB" | "defaultRocksDB",
+    }
+}
+
+choice! {
+    /// Which reads go to the tier.
+    StorageLevel, "`disable`, `notInDisk`, `notInMem` or `force`" {
+        /// There is no tier.
+        Disable = "disable" | "DISABLE",
+        /// Those of messages that have left the local disk.
+        NotInDisk = "notInDisk" | "NOT_IN_DISK",
+        /// Those of messages that are not in memory.
+        NotInMemory = "notInMem" | "NOT_IN_MEM",
+        /// All that it can serve.
+        Force = "force" | "FORCE",
+    }
+}
+
+choice! {
+    /// What kind of place a tier is.
+    TierProvider, "`posix` or `s3`" {
+        /// A directory.
+        Posix = "posix" | "org.apache.rocketmq.tieredstore.provider.PosixFileSegment",
+        /// A bucket.
+        S3 = "s3",
+    }
+}
+
+choice! {
+    /// How Apache's files ask for a tier.
+    StorePlugIn, "`org.apache.rocketmq.tieredstore.TieredMessageStore`" {
+        /// The only one.
+        Tiered = "org.apache.rocketmq.tieredstore.TieredMessageStore",
     }
 }
 

@@ -4,7 +4,7 @@ use rocketmq_common::filter::Filter;
 use rocketmq_remoting::{Refusal, Reply, ResponseCode};
 
 use super::Outcome;
-use crate::Error;
+use crate::{Error, StoreError};
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -24,9 +24,9 @@ impl From<Error> for Refusal {
             Error::LiteTopicQuota(_) => ResponseCode::LITE_TOPIC_QUOTA_EXCEEDED,
             Error::LiteSubscriptionQuota { .. } => ResponseCode::LITE_SUBSCRIPTION_QUOTA_EXCEEDED,
             Error::Full { .. }
-            | Error::Store(rocketmq_store::Error::Closed | rocketmq_store::Error::ReadOnly(_)) => {
-                ResponseCode::SERVICE_NOT_AVAILABLE
-            }
+            | Error::Store(
+                StoreError::Closed | StoreError::ReadOnly(_) | StoreError::DiskFull { .. },
+            ) => ResponseCode::SERVICE_NOT_AVAILABLE,
             Error::FilterDisabled | Error::Store(_) | Error::Record(_) => {
                 ResponseCode::SYSTEM_ERROR
             }

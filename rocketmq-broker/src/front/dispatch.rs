@@ -112,6 +112,7 @@ impl Handler for Dispatcher {
             UpdateTopicList => answer!(aside, update_topic_list.await),
             DeleteTopicInBroker => answer!(later, delete_topic),
             DeleteTopicList => answer!(aside, delete_topic_list.await),
+            PurgeTopic => answer!(aside, purge_topic.await),
             GetTopicConfig => answer!(now, topic_config),
             GetAllTopicConfig => answer!(aside, all_topic_configs),
             GetSystemTopicsFromBroker => answer!(aside, system_topics),

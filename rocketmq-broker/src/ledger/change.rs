@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rocketmq_common::filter::Filter;
 use rocketmq_common::{GroupConfig, Timestamp, TopicConfig};
-use rocketmq_store::{QueueId, State};
+use rocketmq_store::{Location, QueueId, State};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -159,6 +159,11 @@ impl State for Ledger {
         if let Some(topic) = self.topics.get_mut(&TopicId::of(queue)) {
             topic.waiters.wake(super::topic::queue_number(queue), None);
         }
+    }
+
+    fn held(&self, emit: &mut dyn FnMut(Location)) {
+        self.transactions.iter().for_each(|(_, half)| emit(half.at));
+        self.tracks().flat_map(|(.., track)| track.leases()).for_each(|(_, lease)| emit(lease.at));
     }
 
     fn restate(&self, emit: &mut dyn FnMut(Change)) {

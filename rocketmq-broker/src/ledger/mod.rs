@@ -60,6 +60,8 @@ pub(crate) struct Ledger {
     pub timers_wake_at: Timestamp,
     /// Volatile: of all topics, deleted ones included.
     pub timers: TimerCounts,
+    /// Volatile: how many timers retention has appended again.
+    pub timers_carried: u64,
     /// Volatile.
     pub lite_subscriptions: usize,
     /// Volatile: where a send completes its properties, kept to save an allocation.

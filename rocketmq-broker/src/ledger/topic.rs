@@ -1,6 +1,7 @@
 //! A topic, its queues and lite topics, and what each group has to do with it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,11 @@ impl TopicId {
 
     pub fn queue(self, number: u32) -> QueueId {
         QueueId(u64::from(self.0) << QUEUE_BITS | u64::from(number))
+    }
+
+    /// The ids that its queues can have.
+    pub fn queues(self) -> Range<QueueId> {
+        self.queue(0)..Self(self.0 + 1).queue(0)
     }
 }
 
@@ -160,6 +166,12 @@ impl Topic {
             )));
         }
         Ok(self.id.queue(number))
+    }
+
+    /// Those with a number, and those of its lite topics.
+    pub fn all_queues(&self) -> impl Iterator<Item = QueueId> {
+        let numbered = (0..self.queues).map(|number| self.id.queue(number));
+        numbered.chain(self.lite.values().map(|lite| lite.queue))
     }
 
     pub fn subscription(&mut self, group: GroupId) -> &mut Subscription {

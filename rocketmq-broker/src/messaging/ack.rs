@@ -13,6 +13,8 @@ use crate::ledger::track::{Early, Lease, MAX_LEASES};
 use crate::ledger::{Change, Locked};
 use crate::{Broker, Pending};
 
+const EXPIRED: Error = Error::BadReceipt("the message has expired");
+
 /// A consumer's claim to a popped message.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim<'a> {
@@ -87,6 +89,7 @@ impl Broker {
 
     /// The record of a claim, unless its message is finished.
     async fn read_claimed(&self, claim: &Claim<'_>) -> Result<Option<Vec<u8>>> {
+        let mut missed = None;
         loop {
             let held = self.verify(&self.lock(), claim, self.now())?;
             let at = match held.standing {
@@ -94,9 +97,12 @@ impl Broker {
                 Standing::Leased(lease) => lease.at,
                 Standing::Unrecorded => {
                     let row = self.reader().queue(held.queue, held.offset, 1).await?.pop();
-                    row.ok_or(Error::BadReceipt("the message has expired"))?.at
+                    row.filter(|row| row.order == held.offset).ok_or(EXPIRED)?.at
                 }
             };
+            if missed.replace(at) == Some(at) {
+                return Err(EXPIRED);
+            }
             if let Some(bytes) = unless_moved(self.reader().record(at).await).await? {
                 return Ok(Some(bytes));
             }

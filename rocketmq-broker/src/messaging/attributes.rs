@@ -8,6 +8,8 @@ use rocketmq_common::{Attributes, GroupConfig, MessageType, TopicConfig, name};
 use crate::error::{Error, Result};
 
 const LITE_EXPIRATION: &str = "lite.topic.expiration";
+const CLEANUP_POLICY: &str = "cleanup.policy";
+const RETENTION_HOURS: &str = "reserve.time";
 const PRIORITY_FACTOR: &str = "priority.factor";
 pub(super) const LITE_PARENT: &str = "lite.bind.topic";
 const LITE_MODEL: &str = "lite.sub.model";
@@ -26,13 +28,13 @@ pub(super) enum Values {
 
 const FLAG: Values = Values::OneOf(&["true", "false"]);
 
-/// Compaction, batch queues and retention by topic are not built, so only their defaults pass.
+/// There is one kind of queue, so only its name passes.
 pub(super) const OF_TOPICS: &[(&str, Values)] = &[
     (TopicConfig::MESSAGE_TYPE, Values::MessageType),
     (LITE_EXPIRATION, Values::Within(-1..=30 * 24 * 60)),
     ("queue.type", Values::OneOf(&["SimpleCQ"])),
-    ("cleanup.policy", Values::OneOf(&["DELETE"])),
-    ("reserve.time", Values::OneOf(&["-1"])),
+    (CLEANUP_POLICY, Values::OneOf(&["DELETE", "COMPACTION"])),
+    (RETENTION_HOURS, Values::Within(-1..=1_000_000)),
 ];
 
 pub(super) const OF_GROUPS: &[(&str, Values)] = &[
@@ -85,6 +87,17 @@ impl Values {
             Self::Any => (value.len() > 255).then(|| "at most 255 bytes".into()),
         }
     }
+}
+
+pub(super) fn is_compacted(topic: &TopicConfig) -> bool {
+    topic.attributes.get(CLEANUP_POLICY).is_some_and(|policy| policy == "COMPACTION")
+}
+
+/// How long a topic keeps its messages, if not for as long as the broker does.
+pub(super) fn retention(topic: &TopicConfig) -> Option<Duration> {
+    let hours = topic.attributes.get(RETENTION_HOURS).and_then(|hours| hours.parse().ok());
+    let own = hours.filter(|&hours| hours > 0).map(Duration::from_hours);
+    own.or(is_compacted(topic).then_some(Duration::MAX))
 }
 
 /// How long a lite topic lasts after its last write.

@@ -7,6 +7,7 @@
 mod ack;
 mod attributes;
 mod budget;
+mod compaction;
 mod figures;
 mod groups;
 #[cfg(feature = "import")]
@@ -39,6 +40,7 @@ pub use pop::{Delivery, Pop, PopFrom, Popped, Start};
 pub use pull::{Pull, PullStatus, Pulled};
 pub(crate) use rehearsal::Faults;
 pub use rehearsal::SendFault;
+pub(crate) use retention::{Keeper, PERIOD_WHEN_FULL};
 pub use retry::{Retry, SendBack};
 pub use send::{NewTopic, SendOptions, Sent};
 pub use status::{Consumption, QueueProgress, Status, TopicTraffic};

@@ -160,7 +160,7 @@ impl Broker {
         let (filter, wanted) = (pull.filter, pull.max_messages.min(MAX_MESSAGES));
         let scanned = if filter.is_all() { wanted } else { SCANNED_ROWS };
         let mut rows = self.reader().queue(queue, offset, scanned).await?;
-        let mut next = offset + rows.len() as u64;
+        let mut next = rows.last().map_or(offset, |last| last.order + 1);
         rows.retain(|row| filter.may_match(row.tag));
         let messages = if filter.is_sql() { wanted * OVERREAD } else { wanted };
         let mut budget = Budget { messages, bytes: pull.max_bytes.clamp(1, MAX_BYTES) };

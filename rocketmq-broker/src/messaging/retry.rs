@@ -40,7 +40,7 @@ impl Broker {
     pub async fn send_back(&self, request: &SendBack<'_>) -> Result<Pending<bool>> {
         let bytes = self.message_at(request.position).await?;
         let record = Record::parse(&bytes)?;
-        let (mut locked, now) = (self.write()?, self.now());
+        let (mut locked, now) = (self.write_records()?, self.now());
         let known = locked.state.topics_made;
         let group = self.provide_group(&mut locked, request.group)?;
         let config = locked.state.groups[&group].config.clone();
@@ -93,7 +93,7 @@ impl Broker {
     ) -> Result<Option<Pending<Sent<'a>>>> {
         let now = self.now();
         let in_order = self.clients().holds_lock(group, now);
-        let mut locked = self.write()?;
+        let mut locked = self.write_records()?;
         let group = self.provide_group(&mut locked, group)?;
         let max_retries = max_retries.unwrap_or(locked.state.groups[&group].config.max_retries);
         if !in_order && message.reconsume_times <= max_retries {

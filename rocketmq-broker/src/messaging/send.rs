@@ -7,6 +7,7 @@ use rocketmq_common::{
     Message, MessageType, Permission, RecallHandle, Timestamp, name, property, sharding, sys_flag,
 };
 
+use super::attributes;
 use super::publish::Target;
 use super::static_topics;
 use super::traits::{Delay, OF_A_DELIVERY, Traits};
@@ -115,7 +116,7 @@ impl Broker {
         {
             return Ok(dead);
         }
-        let mut locked = self.write()?;
+        let mut locked = self.write_records()?;
         let known = locked.state.topics_made;
         let target = self.admit(&mut locked, slice::from_ref(&checked), options, now)?;
         let sent = self.accept(&mut locked, target, &checked);
@@ -148,7 +149,7 @@ impl Broker {
         if batch.iter().any(|checked| checked.delay.is_some() || checked.traits.transactional) {
             return illegal("a batch cannot hold delayed or transactional messages");
         }
-        let mut locked = self.write()?;
+        let mut locked = self.write_records()?;
         let known = locked.state.topics_made;
         let target = self.admit(&mut locked, &batch, options, now)?;
         let created_topic = locked.state.topics_made > known;
@@ -208,6 +209,15 @@ impl Broker {
         let config = &locked.state.topics[&id].config;
         if !config.permission.allows(Permission::WRITE) || config.write_queues == 0 {
             return Err(Error::Forbidden(format!("the topic {name:?} is not writable")));
+        }
+        let is_unfit = |it: &Checked| {
+            it.traits.keys.is_none_or(|keys| keys.trim().is_empty())
+                || it.traits.lite_topic.is_some()
+        };
+        if attributes::is_compacted(config) && batch.iter().any(is_unfit) {
+            return Err(Error::IllegalMessage(format!(
+                "the topic {name:?} is compacted: a message needs a key, and no lite topic"
+            )));
         }
         let lite_topics = batch.iter().filter_map(|checked| checked.traits.lite_topic);
         if lite_topics.clone().next().is_some() {

@@ -19,6 +19,12 @@ use crate::{Broker, TimerCounts};
 pub struct Status {
     /// The positions that the log spans.
     pub positions: Range<u64>,
+    /// About how many bytes it takes, here or in a tier.
+    pub log_bytes: u64,
+    /// The free bytes below which sends are refused.
+    pub disk_floor: u64,
+    /// Why segments are not reaching the tier, if they are not.
+    pub tier_failure: Option<String>,
     /// How many bytes have been appended and not yet stored.
     pub unstored_bytes: u64,
     /// Timer messages, retries and recalls that are not yet due.
@@ -100,6 +106,9 @@ impl Broker {
         let locked = self.lock();
         Status {
             positions: locked.log.positions(),
+            log_bytes: locked.log.size(),
+            disk_floor: locked.log.space().1,
+            tier_failure: self.0.tier_failure.lock().clone(),
             unstored_bytes: locked.log.mark().saturating_sub(self.progress().stored()),
             pending_timers: locked.log.pending_timers(),
             timers_overdue: match locked.log.check_writable() {

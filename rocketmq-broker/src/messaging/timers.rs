@@ -90,10 +90,13 @@ impl Broker {
             is_named && timer.id() == *unique_id
         };
         loop {
-            let before = self.lock().log.positions();
-            self.progress().wait(before.end).await?;
+            let (mark, carried) = {
+                let locked = self.lock();
+                (locked.log.mark(), locked.state.timers_carried)
+            };
+            self.progress().wait(mark).await?;
             let found = self.find_record(key, Timestamp(0), is_target).await?;
-            if found.is_some() || self.lock().log.positions().start == before.start {
+            if found.is_some() || self.lock().state.timers_carried == carried {
                 return Ok(found.map(|timer| Timestamp(timer.queue_offset)));
             }
         }
@@ -140,7 +143,11 @@ impl Broker {
     /// Publishes some of the timers that are due, and says when to do so next.
     pub(crate) async fn fire_timers(&self) -> Result<Timestamp> {
         let now = {
-            let _locked = self.lock();
+            let locked = self.lock();
+
+            if locked.log.is_short_of_room() {
+                return Ok(self.now() + super::PERIOD_WHEN_FULL);
+            }
             self.now()
         };
         self.step(order(now, Kind::Message), u64::MAX, |locked, timer, bytes| {
@@ -165,6 +172,7 @@ impl Broker {
                 }
             };
             locked.log.append(&labels, |_, out| out.extend(bytes));
+            locked.state.timers_carried += 1;
             Ok(())
         };
         while self.step(u64::MAX, cut, &carry).await? {}
@@ -192,7 +200,7 @@ impl Broker {
             }
             records => Some(records?),
         };
-        let mut locked = self.write()?;
+        let mut locked = self.write_records()?;
         for (timer, bytes) in timers.iter().zip(records.iter().flat_map(|records| records.iter())) {
             if let Err(error) = act(&mut locked, timer, bytes) {
                 tracing::error!(%error, position = timer.row.at.position, "a timer is unreadable");

@@ -31,7 +31,7 @@ impl Broker {
         mut config: TopicConfig,
         remap: impl FnOnce(Option<&QueueMapping>) -> Result<Option<QueueMapping>>,
     ) -> Result<Pending<()>> {
-        let mut locked = self.write()?;
+        let mut locked = self.write_relief()?;
         let current = locked.state.topic(&config.name).ok().map(|topic| topic.config.clone());
         if current.is_none() {
             name::check_topic(&config.name)?;
@@ -55,20 +55,48 @@ impl Broker {
                 config.permission.0
             )));
         }
-        let attributes = current.map(|current| current.attributes.clone()).unwrap_or_default();
+        let attributes =
+            current.as_ref().map(|current| current.attributes.clone()).unwrap_or_default();
         config.attributes =
             attributes::update(attributes::OF_TOPICS, attributes, config.attributes)?;
+        // Either way round, the change would remove messages that were sent to be kept.
+        if current
+            .is_some_and(|it| attributes::is_compacted(&it) != attributes::is_compacted(&config))
+        {
+            return Err(Error::Invalid(
+                "cleanup.policy is set when a topic is made, and cannot change".into(),
+            ));
+        }
         self.store_topic(&mut locked, config)?;
         Ok(self.pending(locked, ()))
     }
 
     /// Deletes a topic, if there is one, with its offsets, leases, timers and open transactions.
     pub fn delete_topic(&self, name: &str) -> Result<Pending<()>> {
-        let mut locked = self.write()?;
+        let mut locked = self.write_relief()?;
         if name::is_reserved_topic(name) {
             return Err(Error::Invalid(format!("the topic {name:?} is the broker's own")));
         }
         self.remove_topic(&mut locked, name);
+        Ok(self.pending(locked, ()))
+    }
+
+    /// Removes a topic's messages, and moves every group past them. Its offsets go on where they
+    /// are, and its pending timers and open transactions stay.
+    pub fn purge_topic(&self, name: &str) -> Result<Pending<()>> {
+        let mut locked = self.write_relief()?;
+        let Locked { state, log } = &mut locked;
+        let topic = state.topic(name)?;
+        log.purge(topic.all_queues());
+        log.request_seal();
+        let groups = topic.subscriptions.iter();
+        let tracks =
+            groups.flat_map(|(&group, it)| it.tracks.keys().map(move |&queue| (group, queue)));
+        let skip =
+            |(group, queue)| Change::Committed { group, queue, offset: log.next_offset(queue) };
+        let (id, skips) = (topic.id, Vec::from_iter(tracks.map(skip)));
+        skips.into_iter().for_each(|skip| locked.change(skip));
+        locked.state.topic_mut(id).wake_all();
         Ok(self.pending(locked, ()))
     }
 
@@ -126,7 +154,7 @@ impl Broker {
             (true, TopicConfig::new(name::reply_topic(&settings.cluster_name), 1)),
             (true, TopicConfig::new(name::DISCARDED_TRANSACTIONS_TOPIC, 1)),
         ];
-        let mut locked = self.write()?;
+        let mut locked = self.write_relief()?;
         for (wanted, config) in switched {
             // The others may hold messages, so they stay as they are once they exist.
             let follows_settings = config.name == name::AUTO_CREATE_TOPIC;
@@ -189,10 +217,8 @@ impl Broker {
 
     pub(super) fn remove_topic(&self, locked: &mut Locked, name: &str) {
         let Ok(topic) = locked.state.topic(name) else { return };
-        let numbered = (0..topic.queues).map(|number| topic.id.queue(number));
-        for queue in numbered.chain(topic.lite.values().map(|lite| lite.queue)) {
-            locked.log.drop_queue(queue);
-        }
+        locked.log.purge(topic.all_queues());
+        topic.all_queues().for_each(|queue| locked.log.drop_queue(queue));
         locked.change(Change::TopicDeleted(topic.id));
         self.announce_topics(None);
     }

@@ -216,7 +216,8 @@ impl Node {
             match reopen {
                 Reopen::Damaged(_) => continue,
                 Reopen::Cut(position) => {
-                    Store::<Ledger>::cut(self.0.disk.clone(), position).await?
+                    let options = broker.settings().store.clone();
+                    Store::<Ledger>::cut(self.0.disk.clone(), &options, position).await?
                 }
                 Reopen::Deposed => {}
             }

@@ -86,6 +86,8 @@ impl Node {
                 damaged_segment(&damage).map_or(Reopen::Deposed, Reopen::Damaged)
             }
             reopen = copy => reopen,
+            // Until it is known to be a master's, the end of the log is no ground for removing anything.
+            _closed = broker.keep_disk(|| self.0.duty.borrow().role != Role::Changing) => Reopen::Deposed,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The messaging rules, through the typed API, on a disk in memory and a clock that tests move.
 
 mod admin;
+mod fixtures;
 #[cfg(feature = "import")]
 mod import;
 mod lite;
@@ -10,6 +11,7 @@ mod pop;
 mod power_cut;
 mod pull;
 mod receipts;
+mod retention;
 mod retry;
 mod rig;
 mod rivals;

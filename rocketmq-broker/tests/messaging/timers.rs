@@ -103,7 +103,7 @@ async fn a_recall_finds_a_timer_that_retention_is_carrying_forward() {
     rig.pass(DAY).await;
     settle().await;
     let ((), recalled) = tokio::join!(rig.pass(3 * DAY), async {
-        assert!(rig.status().positions.start > 0 && rig.status().unstored_bytes > 0);
+        assert!(rig.status().unstored_bytes > 0, "the copy is under way");
         rig.withdraw(&handle).await
     });
     recalled.unwrap();

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Disk, File, FileName, Folder};
+use super::{Access, Disk, Draft, File, FileName, Folder, Space};
 use crate::buffer::BLOCK;
 use crate::error::{Error, Result};
 use crate::format::VERSION;
@@ -18,7 +18,9 @@ const UNFINISHED: &str = "unfinished-import";
 pub struct LocalDisk {
     log: PathBuf,
     derived: PathBuf,
-    locks: [fs::File; 2],
+    /// The log's first.
+    locks: Vec<fs::File>,
+    is_writable: bool,
 }
 
 impl LocalDisk {
@@ -41,15 +43,18 @@ impl LocalDisk {
     /// in no other way until [`finish_import`](Self::finish_import) is called.
     pub fn begin_import(root: &Path) -> Result<Self> {
         let (disk, marker) = (Self::lock(root, root.join("commitlog"))?, root.join(UNFINISHED));
-        let segments = disk.segments().map_err(|cause| Error::io("list", &disk.log, cause))?;
+        let segments = disk.list().map_err(|cause| Error::io("list", &disk.log, cause))?;
         if !segments.is_empty() && !marker.exists() {
             let reason = "it already holds a store; import into a new directory".into();
             return Err(Error::Foreign { path: root.to_owned(), reason });
         }
         let marked = fs::File::create(&marker).and_then(|_| fs::File::open(root)?.sync_all());
         marked.map_err(|cause| Error::io("create", &marker, cause))?;
-        let files = segments.iter().flat_map(|&at| [FileName::Index(at), FileName::Segment(at)]);
-        for name in [FileName::Checkpoint].into_iter().chain(files) {
+        let index = |name: &FileName| {
+            if let FileName::Segment(at) = *name { Some(FileName::Index(at)) } else { None }
+        };
+        let indexes: Vec<_> = segments.iter().filter_map(index).collect();
+        for name in [FileName::Checkpoint].into_iter().chain(indexes).chain(segments) {
             match disk.remove(name) {
                 Err(cause) if cause.kind() != ErrorKind::NotFound => {
                     return Err(Error::io("remove", disk.path(name), cause));
@@ -67,23 +72,26 @@ impl LocalDisk {
         removed.map_err(|cause| Error::io("remove", marker, cause))
     }
 
+    /// Opens the directory of a store that is not running, only to read it.
+    pub fn visit(root: &Path, log: impl Into<PathBuf>) -> Result<Self> {
+        let log = log.into();
+        refuse_apache_store(&log)?;
+        let locks = vec![lock(root, &log)?];
+        Ok(Self { log, derived: root.join("derived"), locks, is_writable: false })
+    }
+
     fn lock(root: &Path, log: PathBuf) -> Result<Self> {
         let derived = root.join("derived");
-        let lock = |directory: &Path| {
+        let provide = |directory: &Path| {
             create_durably(directory).map_err(|cause| Error::io("create", directory, cause))?;
-            let file = fs::File::open(directory).map_err(|e| Error::io("open", directory, e))?;
-            match file.try_lock() {
-                Ok(()) => Ok(file),
-                Err(TryLockError::WouldBlock) => Err(Error::Locked(root.to_owned())),
-                Err(TryLockError::Error(cause)) => Err(Error::io("lock", directory, cause)),
-            }
+            lock(root, directory)
         };
         refuse_apache_store(&log)?;
-        let locks = [lock(&log)?, lock(&derived)?];
+        let locks = vec![provide(&log)?, provide(&derived)?];
         check_format(root)?;
-        let disk = Self { log, derived, locks };
-        for draft in [Folder::Log, Folder::Derived].map(FileName::Draft) {
-            // Found now, and not by the first send.
+        let disk = Self { log, derived, locks, is_writable: true };
+        for draft in [Draft::Segment, Draft::Thinned, Draft::Derived].map(FileName::Draft) {
+            // Found now, and not by the first send. It also frees what a crash has left.
             let probe = disk.open(draft, Access::Create).and_then(|_| disk.remove(draft));
             probe.map_err(|cause| Error::io("write to", disk.directory(draft.folder()), cause))?;
         }
@@ -95,6 +103,15 @@ impl LocalDisk {
             Folder::Log => &self.log,
             Folder::Derived => &self.derived,
         }
+    }
+}
+
+fn lock(root: &Path, directory: &Path) -> Result<fs::File> {
+    let file = fs::File::open(directory).map_err(|cause| Error::io("open", directory, cause))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::Locked(root.to_owned())),
+        Err(TryLockError::Error(cause)) => Err(Error::io("lock", directory, cause)),
     }
 }
 
@@ -140,28 +157,48 @@ impl Disk for LocalDisk {
         self.directory(name.folder()).join(name.to_string())
     }
 
-    fn segments(&self) -> io::Result<Vec<u64>> {
-        let base = |name: &str| name.strip_suffix(".log").filter(|n| n.len() == 20)?.parse().ok();
+    fn list(&self) -> io::Result<Vec<FileName>> {
+        let parse = |name: &str| {
+            let base = name.split_once('.')?.0.parse().ok()?;
+            let kinds = [FileName::Segment, FileName::Receipt, FileName::Covering];
+            kinds.into_iter().map(|kind| kind(base)).find(|known| known.to_string() == name)
+        };
         let names = fs::read_dir(&self.log)?.map(|entry| Ok(entry?.file_name()));
         let names = names.collect::<io::Result<Vec<_>>>()?;
-        Ok(names.iter().filter_map(|name| base(name.to_str()?)).collect())
+        Ok(names.iter().filter_map(|name| parse(name.to_str()?)).collect())
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        let found = rustix::fs::fstatvfs(&self.locks[0])?;
+        let [free, capacity] =
+            [found.f_bavail, found.f_blocks].map(|n| n.saturating_mul(found.f_frsize));
+        Ok(if capacity == 0 { Space::UNLIMITED } else { Space { free, capacity } })
     }
 
     fn open(&self, name: FileName, access: Access) -> io::Result<Box<dyn File>> {
         let create = access == Access::Create;
         let mut options = OpenOptions::new();
-        options.read(true).write(true).create(create).truncate(create);
+        options.read(true).write(self.is_writable).create(create).truncate(create);
         let file = options.open(self.path(name))?;
         hints::advise(&file, access);
         Ok(Box::new(LocalFile(file)))
     }
 
-    fn rename_draft(&self, name: FileName) -> io::Result<()> {
-        fs::rename(self.path(FileName::Draft(name.folder())), self.path(name))
+    fn rename(&self, draft: Draft, name: FileName) -> io::Result<()> {
+        fs::rename(self.path(FileName::Draft(draft)), self.path(name))
     }
 
     fn remove(&self, name: FileName) -> io::Result<()> {
-        fs::remove_file(self.path(name))
+        if name != FileName::Database {
+            return fs::remove_file(self.path(name));
+        }
+        // Without this file the rest is no database, however much of it a crash leaves.
+        match fs::remove_file(self.path(name).join("CURRENT")) {
+            Ok(()) => fs::File::open(self.path(name))?.sync_all()?,
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        fs::remove_dir_all(self.path(name))
     }
 
     fn sync_folder(&self, folder: Folder) -> io::Result<()> {

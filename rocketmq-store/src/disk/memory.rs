@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::{Access, Disk, File, FileName, Folder};
+use super::{Access, Disk, Draft, File, FileName, Folder, Space};
 use crate::format::SECTOR;
 
 /// A [`Disk`] for tests. Clones share the same files.
@@ -26,6 +26,7 @@ struct Device {
     steps: u64,
     halt_at: Option<u64>,
     fail_next_sync: bool,
+    capacity: Option<u64>,
 }
 
 type Names = BTreeMap<FileName, usize>;
@@ -122,6 +123,13 @@ impl Device {
         Ok(())
     }
 
+    fn space(&self) -> Space {
+        let Some(capacity) = self.capacity else { return Space::UNLIMITED };
+        let files = self.folders.iter().flat_map(|folder| folder.seen.values());
+        let used: usize = files.map(|&inode| self.inodes[inode].seen.len()).sum();
+        Space { free: capacity.saturating_sub(used as u64), capacity }
+    }
+
     fn folder(&mut self, folder: Folder) -> &mut Versions<Names, Naming> {
         &mut self.folders[folder as usize]
     }
@@ -148,6 +156,11 @@ impl MemoryDisk {
         self.0.lock().check_power().is_err()
     }
 
+    /// Makes the disk hold this many bytes. A write that needs more fails.
+    pub fn resize(&self, capacity: u64) {
+        self.0.lock().capacity = Some(capacity);
+    }
+
     /// Makes the next sync fail, and only that one.
     pub fn fail_next_sync(&self) {
         self.0.lock().fail_next_sync = true;
@@ -155,8 +168,8 @@ impl MemoryDisk {
 
     /// A separate disk, as the next process would find this one if its owner were killed now.
     pub fn after_kill(&self) -> Self {
-        let Device { inodes, folders, .. } = self.0.lock().clone();
-        Self(Arc::new(Mutex::new(Device { inodes, folders, ..Device::default() })))
+        let Device { inodes, folders, capacity, .. } = self.0.lock().clone();
+        Self(Arc::new(Mutex::new(Device { inodes, folders, capacity, ..Device::default() })))
     }
 
     /// A separate disk, as this one might be found if the power went now.
@@ -195,9 +208,12 @@ impl Disk for MemoryDisk {
         name.to_string().into()
     }
 
-    fn segments(&self) -> io::Result<Vec<u64>> {
-        let base = |name| if let FileName::Segment(base) = name { Some(base) } else { None };
-        Ok(self.files(Folder::Log).into_iter().filter_map(base).collect())
+    fn list(&self) -> io::Result<Vec<FileName>> {
+        Ok(self.files(Folder::Log))
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        Ok(self.0.lock().space())
     }
 
     fn open(&self, name: FileName, access: Access) -> io::Result<Box<dyn File>> {
@@ -212,8 +228,8 @@ impl Disk for MemoryDisk {
         Ok(Box::new(MemoryFile { inode: device.inode(name)?, disk: self.clone() }))
     }
 
-    fn rename_draft(&self, name: FileName) -> io::Result<()> {
-        let (mut device, draft) = (self.0.lock(), FileName::Draft(name.folder()));
+    fn rename(&self, draft: Draft, name: FileName) -> io::Result<()> {
+        let (mut device, draft) = (self.0.lock(), FileName::Draft(draft));
         let naming = Naming { unlink: Some(draft), link: Some((name, device.inode(draft)?)) };
         device.step(|device| device.folder(name.folder()).change(naming))
     }
@@ -267,6 +283,10 @@ impl File for MemoryFile {
     }
 
     fn write_at(&self, mut bytes: &[u8], offset: u64) -> io::Result<()> {
+        let growth = (offset + bytes.len() as u64).saturating_sub(self.length()?);
+        if growth > self.disk.space()?.free {
+            return Err(ErrorKind::StorageFull.into());
+        }
         let mut offset = offset as usize;
         self.edit(std::iter::from_fn(|| {
             let piece = bytes.split_off(..bytes.len().min(SECTOR - offset % SECTOR))?;

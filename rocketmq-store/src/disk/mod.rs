@@ -27,21 +27,57 @@ pub enum FileName {
     Index(u64),
     /// The state at the end of some segment.
     Checkpoint,
+    /// The directory of the database that holds indexes and checkpoint in their stead.
+    Database,
     /// The number by which a controller knows this copy of the log.
     Identity,
+    /// Stands while an empty segment takes the place of those after it.
+    Covering(u64),
+    /// Says that a tier has a verified copy of a segment.
+    Receipt(u64),
+    /// The name of this log's folder in a tier.
+    TierFolder,
     /// Where a file is written before it gets its name.
-    Draft(Folder),
+    Draft(Draft),
+}
+
+/// The kinds of file that can be in the making at one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Draft {
+    /// The header of a new segment, or the identity.
+    Segment,
+    /// A thinned segment.
+    Thinned,
+    /// One of the tier's files.
+    Tier,
+    /// An index or the checkpoint.
+    Derived,
 }
 
 impl FileName {
     /// The directory that holds it.
     pub fn folder(self) -> Folder {
         match self {
-            Self::Segment(_) | Self::Identity => Folder::Log,
-            Self::Index(_) | Self::Checkpoint => Folder::Derived,
-            Self::Draft(folder) => folder,
+            Self::Index(_) | Self::Checkpoint | Self::Database | Self::Draft(Draft::Derived) => {
+                Folder::Derived
+            }
+            _ => Folder::Log,
         }
     }
+}
+
+/// The size of the file system that holds the log, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    /// What is left to an ordinary user.
+    pub free: u64,
+    /// All of it.
+    pub capacity: u64,
+}
+
+impl Space {
+    /// That of a disk that cannot fill up, or does not say.
+    pub const UNLIMITED: Self = Self { free: u64::MAX, capacity: u64::MAX };
 }
 
 impl fmt::Display for FileName {
@@ -51,7 +87,11 @@ impl fmt::Display for FileName {
             Self::Index(base) => write!(f, "{base:020}.index"),
             Self::Checkpoint => f.write_str("checkpoint"),
             Self::Identity => f.write_str("identity"),
-            Self::Draft(_) => f.write_str("draft"),
+            Self::Database => f.write_str("rocksdb"),
+            Self::Covering(base) => write!(f, "{base:020}.covering"),
+            Self::Receipt(base) => write!(f, "{base:020}.tiered"),
+            Self::TierFolder => f.write_str("tier"),
+            Self::Draft(draft) => write!(f, "draft-{}", *draft as u8),
         }
     }
 }
@@ -74,12 +114,14 @@ pub enum Access {
 pub trait Disk: fmt::Debug + Send + Sync + 'static {
     /// The file's path, for messages.
     fn path(&self, name: FileName) -> PathBuf;
-    /// The positions at which the segments start, in any order.
-    fn segments(&self) -> io::Result<Vec<u64>>;
+    /// The files in the log's folder that are named after a segment, in any order.
+    fn list(&self) -> io::Result<Vec<FileName>>;
+    /// How full the log's file system is.
+    fn space(&self) -> io::Result<Space>;
     /// Opens a file.
     fn open(&self, name: FileName, access: Access) -> io::Result<Box<dyn File>>;
-    /// Gives its folder's [draft](FileName::Draft) this name, replacing any file that has it.
-    fn rename_draft(&self, name: FileName) -> io::Result<()>;
+    /// Gives a draft this name in the same folder, replacing any file that has it.
+    fn rename(&self, draft: Draft, name: FileName) -> io::Result<()>;
     /// Removes a file.
     fn remove(&self, name: FileName) -> io::Result<()>;
     /// Makes creations, renames and removals durable.
@@ -88,6 +130,22 @@ pub trait Disk: fmt::Debug + Send + Sync + 'static {
     fn release(&self);
     /// Whether calls can take long. If not, the store uses no threads, and so is deterministic.
     fn blocks(&self) -> bool;
+    /// The tier that sealed segments are copied to, if there is one.
+    fn tier(&self) -> Option<&dyn Tier> {
+        None
+    }
+    /// Makes the calls that are waiting for a tier fail.
+    fn interrupt(&self) {}
+}
+
+/// A second home for sealed segments. Its [`Disk`] finds a segment wherever it lies. The calls
+/// block, and are made by one caller at a time.
+pub trait Tier {
+    /// Makes sure that the tier has a verified copy of a segment, and unless it is to `stay`,
+    /// removes the local one. Says whether anything has changed.
+    fn offload(&self, segment: u64, stay: bool) -> io::Result<bool>;
+    /// Removes the copies of segments that have since been rewritten or removed.
+    fn sweep(&self) -> io::Result<()>;
 }
 
 /// An open file.

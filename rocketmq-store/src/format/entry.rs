@@ -52,6 +52,8 @@ pub(crate) fn size(bytes: &[u8]) -> Option<usize> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry<'a> {
+    /// All of it.
+    pub bytes: &'a [u8],
     pub kind: Kind,
     pub payload: &'a [u8],
     labels: &'a [u8],
@@ -66,7 +68,7 @@ impl<'a> Entry<'a> {
         let kind =
             [Kind::Record, Kind::Change, Kind::Note].into_iter().find(|&k| k as u16 == kind)?;
         let (payload, labels) = rest.split_at(length as usize);
-        Some(Self { kind, payload, labels })
+        Some(Self { bytes, kind, payload, labels })
     }
 
     pub fn labels(&self) -> impl Iterator<Item = Label> + use<'a> {

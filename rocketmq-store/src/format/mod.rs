@@ -7,6 +7,7 @@
 pub(crate) mod entry;
 pub(crate) mod frame;
 pub(crate) mod segment;
+pub(crate) mod thinned;
 
 /// The format version.
 pub(crate) const VERSION: u32 = 1;

@@ -1,5 +1,7 @@
 //! A segment file: one block of header, and then frames. A byte's position in the log is the
 //! segment's base plus its offset in the file. Positions between two segments are unused.
+//!
+//! A [`thinned`](super::thinned) segment has the same header and positions, and another body.
 
 use bytes::{Buf, BufMut};
 use rocketmq_common::Timestamp;
@@ -7,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::frame::{self, Flaw};
+use super::thinned::{Map, Outline};
 use super::{Salt, VERSION};
 use crate::buffer::BLOCK;
-use crate::disk::{Access, FileName, Folder};
+use crate::catalog::Segment;
+use crate::disk::{Access, Draft, FileName, Folder};
 use crate::error::{Error, Result};
 use crate::files::{Files, Handle, Wait};
 use crate::index::Location;
@@ -17,6 +21,8 @@ use crate::index::memory::MemoryIndex;
 
 pub(crate) const HEADER: u64 = BLOCK as u64;
 const MAGIC: &[u8; 8] = b"RMQ-LOG\n";
+/// How much a scan reads at once.
+pub(super) const SCAN_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -42,50 +48,55 @@ impl Term {
     }
 }
 
-impl Header {
-    /// Makes the segment's file, durably.
-    pub fn create(&self, files: &Files) -> Result<()> {
-        let mut block = [0; BLOCK];
-        let mut fields = &mut block[4..];
-        fields.put_slice(MAGIC);
-        fields.put_u32_le(VERSION);
-        for field in [self.salt.0, self.previous_end, self.term.epoch, self.term.nonce] {
-            fields.put_u64_le(field);
-        }
-        self.salt.sign(self.base, &mut block);
-        files.replace(FileName::Segment(self.base), |draft| {
-            draft.write(&block, 0)?;
-            draft.sync()
-        })?;
-        files.sync_folder(Folder::Log)
-    }
-}
-
-/// A segment that is read from its start.
-#[derive(Debug)]
-pub(crate) struct Scan<'a> {
-    files: &'a Files,
-    pub file: Handle,
-    pub header: Header,
-}
-
-/// What a [`Scan`] found.
-#[derive(Clone, Copy, Debug)]
+/// How far a segment goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub end: u64,
     pub last_written: Timestamp,
 }
 
-impl<'a> Scan<'a> {
-    pub fn open(files: &'a Files, base: u64) -> Result<Self> {
+impl Header {
+    /// Makes the segment's file, durably.
+    pub fn create(&self, files: &Files) -> Result<()> {
+        files.replace(
+            Draft::Segment,
+            FileName::Segment(self.base),
+            &self.encode(Outline::default()),
+        )?;
+        files.sync_folder(Folder::Log)
+    }
+
+    /// The outline of a whole segment is all zeros.
+    pub(super) fn encode(&self, outline: Outline) -> [u8; BLOCK] {
+        let mut block = [0; BLOCK];
+        let mut fields = &mut block[4..];
+        fields.put_slice(MAGIC);
+        fields.put_u32_le(VERSION);
+        let own = [self.salt.0, self.previous_end, self.term.epoch, self.term.nonce];
+        own.into_iter().chain(outline.fields()).for_each(|field| fields.put_u64_le(field));
+        self.salt.sign(self.base, &mut block);
+        block
+    }
+}
+
+/// A segment of either form, open for reading.
+#[derive(Debug)]
+pub(crate) struct SegmentFile {
+    pub file: Handle,
+    pub header: Header,
+    pub thinned: Option<Map>,
+}
+
+impl SegmentFile {
+    pub fn open(files: &Files, base: u64, access: Access) -> Result<Self> {
         let name = FileName::Segment(base);
-        let file = files.open(name, Access::Buffered)?;
+        let file = files.open(name, access)?;
         let mut block = [0; BLOCK];
         file.read(&mut block, 0, Wait::AsNeeded)?;
         let mut fields = &block[4 + MAGIC.len()..];
         let (version, salt) = (fields.get_u32_le(), Salt(fields.get_u64_le()));
         if !salt.verifies(base, &block) {
-            return Err(files.damage(base, base, "the segment's header fails its checksum"));
+            return Err(file.damage(base, 0, "the segment's header fails its checksum"));
         }
         if version != VERSION {
             let reason = format!("the format version is {version}; this release reads {VERSION}");
@@ -93,33 +104,60 @@ impl<'a> Scan<'a> {
         }
         let [previous_end, epoch, nonce] = [(); 3].map(|()| fields.get_u64_le());
         let header = Header { salt, base, previous_end, term: Term { epoch, nonce } };
-        Ok(Self { files, file, header })
+        let outline = Outline::from_fields(std::array::from_fn(|_| fields.get_u64_le()));
+        let thinned = outline.map(|outline| Map::new(file.clone(), header, outline));
+        Ok(Self { file, header, thinned })
     }
 
-    /// Hands `visit` the entries of each sound frame, up to `end` if the segment is known to have
-    /// been synced that far, and otherwise up to a torn tail.
+    /// What the file says of itself, if it is thinned.
+    pub fn as_thinned(&self) -> Option<Segment> {
+        self.thinned.as_ref().map(|map| map.outline.segment(self.header))
+    }
+
+    /// Fills `buffer` with the log from `position` on. What was thinned out reads as zeros.
+    pub fn read(&self, position: u64, buffer: &mut [u8], wait: Wait) -> Result<()> {
+        match &self.thinned {
+            Some(map) => map.fill(position, buffer, wait),
+            None => self.file.read(buffer, position - self.header.base, wait),
+        }
+    }
+
+    /// Hands `visit` every entry, checked. A whole segment is read up to `end` if it is known to
+    /// have been synced that far, and otherwise up to a torn tail.
     pub fn entries(
         &self,
         end: Option<u64>,
         mut visit: impl FnMut(Entry<'_>, Location) -> Result<()>,
     ) -> Result<Extent> {
         let Header { salt, base, .. } = self.header;
-        let damage = |position, what| self.files.damage(base, position, what);
+        let damage = |position: u64, what| self.file.damage(base, position - base, what);
+        let mut visit = |position, bytes: &[u8]| {
+            let entry = Entry::parse(bytes);
+            let entry = entry.ok_or_else(|| damage(position, "the entry is of no known kind"))?;
+            visit(entry, Location { position, size: bytes.len() as u32 })
+        };
+        if let Some(map) = &self.thinned {
+            let mut from = base;
+            while from < map.outline.extent.end {
+                from = map.scan(from, &mut visit)?;
+            }
+            return Ok(map.outline.extent);
+        }
+
         let mut extent = Extent { end: base + HEADER, last_written: Timestamp(0) };
-        let mut bytes = Vec::new();
+        let mut window =
+            Window { file: &self.file, length: self.file.length()?, at: 0, bytes: Vec::new() };
         while end.is_none_or(|end| extent.end < end) {
             let position = extent.end;
-            let mut head = [0; frame::HEADER];
-            self.file.read(&mut head, position - base, Wait::AsNeeded)?;
-            let checked = match frame::Header::parse(salt, position, &head) {
+            let head = window.get(position - base, frame::HEADER)?;
+            let checked = match frame::Header::parse(salt, position, &head.as_chunks().0[0]) {
                 Ok(header) => {
-                    bytes.resize(header.length as usize, 0);
-                    self.file.read(&mut bytes, position - base, Wait::AsNeeded)?;
-                    header.verify(salt, &bytes).map(|entries| (header, entries))
+                    let bytes = window.get(position - base, header.length as usize)?;
+                    header.verify(salt, bytes).map(|entries| (header, bytes, entries))
                 }
                 Err(flaw) => Err(flaw),
             };
-            let (header, entries) = match checked {
+            let (header, bytes, entries) = match checked {
                 Ok(sound) => sound,
                 Err(Flaw::Damaged(at)) => return Err(damage(at, "the data fails its checksum")),
                 Err(Flaw::Unfinished) if end.is_some() || self.was_synced(position)? => {
@@ -128,13 +166,7 @@ impl<'a> Scan<'a> {
                 Err(Flaw::Unfinished) => break,
             };
             for range in entries {
-                let at =
-                    Location { position: position + range.start as u64, size: range.len() as u32 };
-                let entry = Entry::parse(&bytes[range]);
-                visit(
-                    entry.ok_or_else(|| damage(at.position, "the entry is of no known kind"))?,
-                    at,
-                )?;
+                visit(position + range.start as u64, &bytes[range])?;
             }
             extent = Extent { end: position + header.length, last_written: header.written_at };
         }
@@ -145,7 +177,7 @@ impl<'a> Scan<'a> {
     pub fn index(&self, end: u64) -> Result<MemoryIndex> {
         let mut index = MemoryIndex::default();
         self.entries(Some(end), |entry, at| {
-            entry.labels().for_each(|label| index.insert(label, at));
+            index.insert(entry.labels(), at);
             Ok(())
         })?;
         Ok(index)
@@ -164,5 +196,25 @@ impl<'a> Scan<'a> {
             }
         }
         Ok(false)
+    }
+}
+
+/// Reads a file forwards in large steps, since each may be a request to a tier.
+struct Window<'a> {
+    file: &'a Handle,
+    length: u64,
+    at: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window<'_> {
+    fn get(&mut self, offset: u64, size: usize) -> Result<&[u8]> {
+        if offset + size as u64 > self.at + self.bytes.len() as u64 {
+            let step = self.length.saturating_sub(offset).min(SCAN_BYTES) as usize;
+            self.bytes.resize(step.max(size), 0);
+            self.at = offset;
+            self.file.read(&mut self.bytes, offset, Wait::AsNeeded)?;
+        }
+        Ok(&self.bytes[(offset - self.at) as usize..][..size])
     }
 }

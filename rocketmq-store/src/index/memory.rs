@@ -16,20 +16,18 @@ pub(crate) struct MemoryIndex {
     rows: usize,
 }
 
-/// Consecutive offsets of one queue, as position, size and tag.
-#[derive(Debug)]
-struct Run {
-    first: u64,
-    slots: SmallVec<[(u64, u32, u32); 1]>,
-}
+/// The rows of one queue, as offset, position, size and tag.
+#[derive(Debug, Default)]
+struct Run(SmallVec<[(u64, u64, u32, u32); 1]>);
 
 impl Run {
     fn rows(&self, from: u64) -> impl Iterator<Item = Row> {
-        let from = from.max(self.first);
-        let slots = self.slots.get((from - self.first) as usize..).unwrap_or_default();
-        let row =
-            |(order, &(position, size, tag))| Row { order, at: Location { position, size }, tag };
-        (from..).zip(slots).map(row)
+        let slots = self.0[self.0.partition_point(|slot| slot.0 < from)..].iter();
+        slots.map(|&(order, position, size, tag)| Row {
+            order,
+            at: Location { position, size },
+            tag,
+        })
     }
 }
 
@@ -43,16 +41,16 @@ impl MemoryIndex {
         self.rows
     }
 
-    pub fn insert(&mut self, Label { key, order, tag }: Label, at: Location) {
-        self.rows += 1;
-        match Family::of(key) {
-            Family::Queue => {
-                let run =
-                    self.queues.entry(key).or_insert(Run { first: order, slots: SmallVec::new() });
-                run.slots.push((at.position, at.size, tag));
+    pub fn insert(&mut self, labels: impl Iterator<Item = Label>, at: Location) {
+        for Label { key, order, tag } in labels {
+            self.rows += 1;
+            match Family::of(key) {
+                Family::Queue => {
+                    self.queues.entry(key).or_default().0.push((order, at.position, at.size, tag))
+                }
+                Family::Timer => drop(self.timers.insert((key, Row { order, at, tag }))),
+                Family::Hash => self.hashes.push((key, at.position)),
             }
-            Family::Timer => drop(self.timers.insert((key, Row { order, at, tag }))),
-            Family::Hash => self.hashes.push((key, at.position)),
         }
     }
 
@@ -74,10 +72,10 @@ impl MemoryIndex {
         }
     }
 
-    /// How many of a queue's rows lie at or after `position`.
-    pub fn count_from(&self, queue: u64, position: u64) -> u64 {
-        let slots = self.queues.get(&queue).map_or(&[][..], |run| &run.slots);
-        slots.iter().rev().take_while(|slot| slot.0 >= position).count() as u64
+    /// The offset of a queue's first row that lies at or after `position`.
+    pub fn first_from(&self, queue: u64, position: u64) -> Option<u64> {
+        let slots = self.queues.get(&queue)?.0.iter().rev();
+        slots.take_while(|slot| slot.1 >= position).last().map(|slot| slot.0)
     }
 
     /// Every key and row, in order.

@@ -1,7 +1,6 @@
 //! How entries are found again. Each segment has one index: its entries' labels, sorted. It is in
-//! [`memory`] while the segment is written, and in a [`file`](mod@file) once it is sealed.
+//! [`memory`] while the segment is written, and [filed](crate::derived) once it is sealed.
 
-pub(crate) mod file;
 pub(crate) mod memory;
 
 use serde::{Deserialize, Serialize};
@@ -66,7 +65,7 @@ impl Family {
 }
 
 impl Label {
-    /// Puts the entry at `offset`, which must be the queue's [next](crate::Log::next_offset).
+    /// Puts the entry at `offset`, which is the queue's [next](crate::Log::next_offset) or later.
     pub fn queue(queue: QueueId, offset: u64, tag: u32) -> Self {
         assert_eq!(Family::of(queue.0), Family::Queue);
         Self { key: queue.0, order: offset, tag }
@@ -101,4 +100,12 @@ pub(crate) struct Query {
     /// The least order and position that is wanted.
     pub from: (u64, u64),
     pub limit: usize,
+}
+
+impl Query {
+    /// Adds a row that a walk has met, if it is wanted, and says whether the next may be.
+    pub fn gather(self, rows: &mut Vec<Row>, key: u64, row: Row) -> bool {
+        rows.extend((key == self.key).then_some(row));
+        key == self.key && rows.len() < self.limit
+    }
 }

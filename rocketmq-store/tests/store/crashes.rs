@@ -1,27 +1,29 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use rocketmq_common::Clock;
-use rocketmq_store::{Error, Flush, MemoryDisk, Options, Store};
+use rocketmq_store::{Disk, Error, FileName, Flush, MemoryDisk, Options, Store};
 
-use crate::{Count, QUEUE, START, append, fill, open, small_segments, stored, verify};
-
-const HOUR: Duration = Duration::from_hours(1);
+use crate::{
+    Count, HOUR, LASTING, QUEUE, START, append, file_all, fill, mixed_retention, open,
+    small_segments, stored, verify,
+};
 
 /// Writes groups of records with retention running, and counts those that were acknowledged.
 async fn work(disk: &MemoryDisk, options: Options, acknowledged: &mut u64) -> Result<(), Error> {
     let clock = Clock::manual(START);
     let store = Store::<Count>::open(Arc::new(disk.clone()), options, clock.clone()).await?;
-    for round in 0..14 {
+    for round in 0..18 {
+        if round % 7 == 3 {
+            append(&store, LASTING)?;
+        }
         for _ in 0..=round % 4 {
             append(&store, QUEUE)?;
         }
         stored(&store).await?;
         *acknowledged = store.lock().state.0;
         clock.advance(HOUR);
-        while let Some(cut) = store.expire(clock.now(), 5 * HOUR).await? {
-            store.remove_expired(cut).await?;
-        }
+        store.expire(clock.now(), &mixed_retention()).await?;
+        store.tidy(&[]).await?;
     }
     assert!(store.lock().log.offsets(QUEUE).start > 0, "retention has run");
     store.close().await
@@ -31,14 +33,28 @@ async fn work(disk: &MemoryDisk, options: Options, acknowledged: &mut u64) -> Re
 async fn assert_recovers(disk: MemoryDisk, count: u64) {
     let store = open(&disk, small_segments()).await.unwrap();
     let offsets = verify(&store, QUEUE).await.unwrap();
-    assert!(offsets.end >= count, "{count} were acknowledged, and {offsets:?} came back");
-    assert_eq!(store.lock().state.0, offsets.end);
+    let lasting = verify(&store, LASTING).await.unwrap();
+    let appended = offsets.end + lasting.end;
+    assert!(appended >= count, "{count} were acknowledged, and {appended} came back");
+    assert_eq!((store.lock().state.0, lasting.start), (appended, 0));
 
     // What was shown to readers after a recovery is as safe as what was acknowledged.
-    let again = open(&disk.after_power_cut(count), small_segments()).await.unwrap();
+    let cut = disk.after_power_cut(count);
+    if count.is_multiple_of(2) {
+        drop(cut.remove(FileName::Checkpoint));
+    }
+    let again = open(&cut, small_segments()).await.unwrap();
     assert_eq!(verify(&again, QUEUE).await.unwrap(), offsets);
     fill(&store, 1).await;
     assert_eq!(verify(&store, QUEUE).await.unwrap().end, offsets.end + 1);
+
+    // Retention takes up whatever the crash has left half done.
+    file_all(&store).await.unwrap();
+    store.expire(START + 100 * HOUR, &mixed_retention()).await.unwrap();
+    store.tidy(&[]).await.unwrap();
+    let later = open(&disk.after_kill(), small_segments()).await.unwrap();
+    assert!(verify(&later, QUEUE).await.unwrap().is_empty());
+    assert_eq!(verify(&later, LASTING).await.unwrap(), lasting);
 }
 
 #[tokio::test]

@@ -3,12 +3,23 @@
 mod crashes;
 mod damage;
 mod directory;
+mod full_disk;
 mod reading;
+mod replicas;
+mod retention;
+mod survey;
+#[cfg(feature = "tier")]
+mod tier;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rocketmq_common::{Clock, Timestamp};
-use rocketmq_store::{Disk, Error, Key, Label, Location, Options, QueueId, State, Store};
+use rocketmq_store::{
+    Backend, Disk, Error, Key, Label, LocalDisk, Location, Options, QueueId, Retention, State,
+    Store,
+};
+use tempfile::TempDir;
 
 /// Counts the records that have been appended, so that a test can see the two kinds of entry agree.
 #[derive(Debug, Default)]
@@ -27,7 +38,82 @@ impl State for Count {
 }
 
 const START: Timestamp = Timestamp(1_000_000);
+const HOUR: Duration = Duration::from_hours(1);
 const QUEUE: QueueId = QueueId(7);
+/// A queue that [`mixed_retention`] keeps for long.
+const LASTING: QueueId = QueueId(8);
+
+/// Five hours, and a thousand for [`LASTING`].
+fn mixed_retention() -> Retention {
+    Retention { exceptions: vec![(LASTING..QueueId(9), 1000 * HOUR)], ..Retention::of(5 * HOUR) }
+}
+
+/// A store in a real directory, under a clock that the test moves.
+struct Home {
+    root: TempDir,
+    options: Options,
+    clock: Clock,
+}
+
+impl Home {
+    /// One for each backend of this build.
+    fn each(options: Options) -> impl Iterator<Item = Self> {
+        let backends = [
+            Backend::Files,
+            #[cfg(feature = "rocksdb")]
+            Backend::RocksDb,
+        ];
+        backends.into_iter().map(move |backend| Self {
+            root: tempfile::tempdir().unwrap(),
+            options: Options { backend, ..options.clone() },
+            clock: Clock::manual(START),
+        })
+    }
+
+    fn disk(&self) -> Arc<LocalDisk> {
+        LocalDisk::open(&self.root).unwrap().into()
+    }
+
+    async fn open(&self) -> Store<Count> {
+        Store::open(self.disk(), self.options.clone(), self.clock.clone()).await.unwrap()
+    }
+
+    /// The bytes in the log's directory.
+    fn size(&self) -> u64 {
+        let files = std::fs::read_dir(self.root.path().join("commitlog")).unwrap();
+        files.map(|file| file.unwrap().metadata().unwrap().len()).sum()
+    }
+}
+
+/// Seals the open segment, and waits until retention can see it.
+async fn file_all(store: &Store<Count>) -> Result<(), Error> {
+    store.lock().log.request_seal();
+    while !store.lock().log.is_all_filed() {
+        store.lock().log.check_open()?;
+        tokio::task::yield_now().await;
+    }
+    Ok(())
+}
+
+/// Moves the clock, and applies `retention` to all that has been written.
+async fn age(store: &Store<Count>, clock: &Clock, time: Duration, retention: &Retention) {
+    file_all(store).await.unwrap();
+    clock.advance(time);
+    store.expire(clock.now(), retention).await.unwrap();
+    store.tidy(&[]).await.unwrap();
+    stored(store).await.unwrap();
+}
+
+/// Appends `rounds` records to [`LASTING`], each in a frame with nine of [`QUEUE`].
+async fn fill_mixed(store: &Store<Count>, rounds: usize) -> Vec<Location> {
+    let mut lasting = Vec::new();
+    for _ in 0..rounds {
+        lasting.push(append(store, LASTING).unwrap());
+        (0..9).for_each(|_| _ = append(store, QUEUE).unwrap());
+        stored(store).await.unwrap();
+    }
+    lasting
+}
 
 fn small_segments() -> Options {
     Options { segment_bytes: 16 << 10, cache_bytes: 0, ..Options::default() }

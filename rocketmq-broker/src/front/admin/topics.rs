@@ -35,6 +35,11 @@ impl Session {
         self.change_topics([request.header::<header::OfTopic>()?.topic], Broker::delete_topic).await
     }
 
+    pub(in crate::front) async fn purge_topic(&self, request: &Frame) -> Outcome {
+        self.broker.purge_topic(request.header::<header::OfTopic>()?.topic)?.stored().await?;
+        Ok(Reply::ok())
+    }
+
     pub(in crate::front) async fn delete_topic_list(&self, request: &Frame) -> Outcome {
         let names = request.json::<TopicList>()?.topics;
         self.change_topics(names, |broker, name| broker.delete_topic(&name)).await

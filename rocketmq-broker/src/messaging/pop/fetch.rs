@@ -5,6 +5,7 @@ use rocketmq_store::{Error, Fetched, Row};
 use super::Pop;
 use super::plan::{Plan, Source};
 use crate::Broker;
+use crate::ledger::Change;
 use crate::messaging::budget::{Budget, SCANNED_ROWS};
 
 /// What was read of one [`Source`].
@@ -28,7 +29,9 @@ impl Broker {
         let (mut batches, mut budget) = (Vec::new(), Budget::of(plan.candidates(pop)));
         for source in &plan.sources {
             match self.fetch_from(source, pop, plan, &mut budget).await {
-                Err(Error::Expired(_)) => return Ok(None),
+                Err(Error::Expired(position)) => {
+                    return self.end_lease_at(position, source, plan).map(|()| None);
+                }
                 batch => batches.push(batch?),
             }
             if budget.is_spent() {
@@ -36,6 +39,19 @@ impl Broker {
             }
         }
         Ok(Some(batches))
+    }
+
+    /// Ends the lease on a message that is gone, which compaction can do just as it is popped.
+    fn end_lease_at(&self, position: u64, source: &Source, plan: &Plan) -> Result<(), Error> {
+        let (mut locked, group, queue) =
+            (self.store().lock_for_writing()?, plan.group, source.queue);
+        let lease = |offset| locked.state.track(group, queue)?.get(offset);
+        let is_gone =
+            |offset: &u64| lease(*offset).is_some_and(|lease| lease.at.position == position);
+        if let Some(offset) = source.held.iter().map(|row| row.order).find(is_gone) {
+            locked.change(Change::Settled { group, queue, offset });
+        }
+        Ok(())
     }
 
     async fn fetch_from<'a>(
@@ -54,7 +70,7 @@ impl Broker {
         if !source.fresh.is_empty() && !budget.is_spent() {
             let limit = if pop.filter.is_all() { budget.messages } else { SCANNED_ROWS };
             let mut fresh = self.reader().queue(source.queue, scanned_to, limit).await?;
-            scanned_to += fresh.len() as u64;
+            scanned_to = fresh.last().map_or(scanned_to, |last| last.order + 1);
             fresh.retain(|row| plan.anyone_may_want(pop, row.tag));
             scanned_to = budget.trim(&mut fresh).unwrap_or(scanned_to);
             rows.append(&mut fresh);

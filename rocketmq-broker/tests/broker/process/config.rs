@@ -169,6 +169,41 @@ fn a_key_that_is_set_twice_is_refused_under_either_spelling() {
 }
 
 #[test]
+fn a_store_that_this_build_lacks_is_refused_with_the_name_of_its_feature() {
+    for (line, feature, is_built) in [
+        ("storeType=defaultRocksDB", "`rocksdb_store`", cfg!(feature = "rocksdb_store")),
+        ("tieredStoreFilePath=tier", "`tieredstore`", cfg!(feature = "tieredstore")),
+    ] {
+        let refusal = load("b.conf", line).err();
+        assert_eq!(refusal.map(|it| it.contains(feature)), (!is_built).then_some(true), "{line}");
+    }
+    let off = load(
+        "b.conf",
+        "tieredStoreFilePath=tier\ntieredStorageLevel=DISABLE\ntimerStoreMode=extended_timeline",
+    );
+    assert_eq!(off.unwrap().settings().tier_retention, None);
+}
+
+#[cfg(feature = "tieredstore")]
+#[test]
+fn a_tier_must_be_named_once_and_its_secret_is_never_shown() {
+    for (lines, problem) in [
+        ("tieredStorageLevel=FORCE", "a tier needs this directory"),
+        ("tieredStoreFilePath=a\nobjectStoreBucket=b", "not in both"),
+        ("tieredStoreFilePath=a\nobjectStoreRegion=r", "this tier is a directory"),
+        ("objectStoreBucket=b\nobjectStoreEndpoint=host:9000", "must begin with"),
+        ("objectStoreBucket=b\nobjectStoreSecretKey=hunter2", "or neither"),
+    ] {
+        let error = load("b.conf", lines).unwrap_err();
+        assert!(error.contains(problem) && !error.contains("hunter2"), "{error}");
+    }
+    let config =
+        load("b.conf", "objectStoreBucket=b\nobjectStoreAccessKey=a\nobjectStoreSecretKey=hunter2")
+            .unwrap();
+    assert!(!format!("{config:?} {:?}", config.sections().values()).contains("hunter2"));
+}
+
+#[test]
 fn a_promise_that_would_not_be_kept_stops_start_up_without_quoting_a_secret() {
     for (name, line) in [
         ("b.conf", "authorizationEnabled=TRUE"),
@@ -177,7 +212,6 @@ fn a_promise_that_would_not_be_kept_stops_start_up_without_quoting_a_secret() {
         ("b.conf", "dLedgerPeers=n0-host:1"),
         ("b.conf", "coldDataFlowControlEnable=true"),
         ("b.conf", "enableSlaveActingMaster=true"),
-        ("b.conf", "storeType=defaultRocksDB"),
         ("b.conf", "tls.server.keyPassword=hunter2"),
         ("b.toml", "broker.brokerServerConfig.listenPort=10911"),
         ("b.toml", "store.enableControllerMode=false"),

@@ -5,14 +5,15 @@
 
 use bytes::{Buf, BufMut};
 
-use super::memory::MemoryIndex;
-use super::{Location, Query, Row};
+use super::Place;
 use crate::buffer::BLOCK;
 use crate::catalog::Segment;
-use crate::disk::{Access, FileName};
+use crate::disk::{Draft, FileName};
 use crate::error::{Error, Result};
 use crate::files::{Files, Handle, Wait};
 use crate::format::Salt;
+use crate::index::memory::MemoryIndex;
+use crate::index::{Location, Row};
 
 /// A key (8 bytes), order (8), position (8), size (4) and tag (4). Above the leaves, the tag is
 /// the number of a page. A page's header takes the room of one row.
@@ -51,45 +52,34 @@ fn decode(bytes: &[u8; ROW]) -> (u64, Row) {
 }
 
 impl<'a> IndexFile<'a> {
-    /// A replica's segment can be cut or continued, which must void its old index.
-    pub fn of(files: &'a Files, Segment { header, end, .. }: &Segment) -> Self {
-        Self { files, salt: Salt(header.term.nonce ^ end), segment: header.base }
+    pub fn of(files: &'a Files, segment: &Segment) -> Self {
+        Self { files, salt: Salt(segment.seal()), segment: segment.base() }
     }
 
     fn name(&self) -> FileName {
         FileName::Index(self.segment)
     }
 
-    /// The caller holds [`Files::deriving`].
     pub fn write(&self, index: &MemoryIndex) -> Result<()> {
-        self.files.replace(self.name(), |draft| {
-            let mut pages = Pages { draft, salt: self.salt, bytes: Vec::new(), count: 0 };
-            let (mut firsts, mut level) = (pages.level(0, index.sorted())?, 0);
-            while firsts.len() > 1 {
-                level += 1;
-                firsts = pages.level(level, firsts.into_iter())?;
-            }
-            pages.flush()
-        })
-    }
-
-    pub fn query(&self, Query { key, from, limit }: Query, wait: Wait) -> Result<Vec<Row>> {
-        let mut rows = Vec::new();
-        self.walk((key, from), wait, |found, row| {
-            rows.extend((found == key).then_some(row));
-            found == key && rows.len() < limit
-        })?;
-        Ok(rows)
+        let draft = &self.files.draft(Draft::Derived)?;
+        let mut pages = Pages { draft, salt: self.salt, bytes: Vec::new(), count: 0 };
+        let (mut firsts, mut level) = (pages.level(0, index.sorted())?, 0);
+        while firsts.len() > 1 {
+            level += 1;
+            firsts = pages.level(level, firsts.into_iter())?;
+        }
+        pages.flush()?;
+        self.files.rename(Draft::Derived, self.name())
     }
 
     /// Visits the rows from this key, order and position on, for as long as `visit` wants more.
     pub fn walk(
         &self,
-        start: (u64, (u64, u64)),
+        start: Place,
         wait: Wait,
         mut visit: impl FnMut(u64, Row) -> bool,
     ) -> Result<()> {
-        let file = self.files.shared(self.name(), Access::Buffered, wait)?;
+        let file = self.files.shared_index(self.segment, wait)?;
         let mut page = Page([0; BLOCK]);
         let rows_before = |page: &Page| {
             page.rows().partition_point(|bytes| {
@@ -178,6 +168,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::index::Query;
     use crate::{Key, Label, MemoryDisk, QueueId};
 
     #[test]
@@ -187,12 +178,11 @@ mod tests {
             let mut labels = vec![Label::queue(QueueId(9), 0, 0)];
             for n in 0..entries {
                 let new = [
-                    Label::queue(QueueId(n % 3), 10 + n / 3, rng.u32(..)),
+                    Label::queue(QueueId(n % 3), 10 + n / 3 * 2, rng.u32(..)),
                     Label::timer(rng.u64(..50), 1),
                     Label::key(Key::new(0, &[rng.u8(..)])),
                 ];
-                new.iter()
-                    .for_each(|&label| index.insert(label, Location { position: n, size: 7 }));
+                index.insert(new.into_iter(), Location { position: n, size: 7 });
                 labels.extend(new);
             }
             let files = Files::new(Arc::new(MemoryDisk::default()));
@@ -202,7 +192,10 @@ mod tests {
                 let label = labels[rng.usize(..labels.len())];
                 let query =
                     Query { key: label.key, from: (label.order, 0), limit: rng.usize(1..300) };
-                assert_eq!(file.query(query, Wait::AsNeeded).unwrap(), index.query(query));
+                let mut rows = Vec::new();
+                let gather = |key, row| query.gather(&mut rows, key, row);
+                file.walk((query.key, query.from), Wait::AsNeeded, gather).unwrap();
+                assert_eq!(rows, index.query(query));
             }
         }
     }
