@@ -95,6 +95,11 @@ impl ServiceKey {
         self.version.as_deref()
     }
 
+    /// Whether it stands for several exports, with `*` or a list of groups.
+    pub(crate) fn is_pattern(&self) -> bool {
+        self.group().is_some_and(|group| group.contains(['*', ','])) || self.version() == Some("*")
+    }
+
     /// Whether a request with this group and version, as they were sent, is for this export.
     pub(crate) fn answers(&self, group: &str, version: &str) -> bool {
         self.group() == real_group(group)

@@ -36,6 +36,7 @@
 //! - [`consumer`] follows a call from the client through routing to a transport.
 //! - [`provider`] follows it from a listener through the dispatcher to the implementation.
 //! - [`hessian`] maps Rust types to Java's.
+//! - `registry`, with the feature `zookeeper` or `nacos`, lets the two find each other.
 //! - [`config`] reads `reactor.dubbo.*` and `dubbo.*` properties.
 
 extern crate self as rocketmq_dubbo;
@@ -46,6 +47,8 @@ mod contract;
 pub mod hessian;
 mod metrics;
 pub mod provider;
+#[cfg(feature = "registry")]
+pub mod registry;
 mod runtime;
 mod trace;
 #[cfg(feature = "triple")]

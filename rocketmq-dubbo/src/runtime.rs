@@ -59,7 +59,8 @@ impl Runtime {
         Some(action())
     }
 
-    /// Runs `task` until it ends or is [aborted](Self::abort_tasks).
+    /// Runs `task` until it ends or is [aborted](Self::abort_tasks). Box a large one: an
+    /// unoptimised build copies it many times over on a small stack.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.enter(|| self.tasks.spawn(self.abort.clone().run_until_cancelled_owned(task)));
     }

@@ -20,7 +20,7 @@ struct Args {
     /// Where to serve HTTP
     #[arg(long, default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
-    /// The providers, unless reactor.dubbo.providers names them
+    /// The providers, unless reactor.dubbo.providers or registry-address is set
     #[arg(long, value_name = "HOST:PORT,...", default_value = "127.0.0.1:20880")]
     providers: String,
     #[command(flatten)]
@@ -41,7 +41,8 @@ async fn main() -> ExitCode {
 
 async fn run(args: Args) -> Result<(), BoxError> {
     let mut properties = args.settings.properties()?;
-    if properties.get("reactor.dubbo.providers").is_none() {
+    let sources = ["reactor.dubbo.providers", "reactor.dubbo.registry-address"];
+    if sources.iter().all(|key| properties.get(key).is_none()) {
         properties.set("reactor.dubbo.providers", &args.providers);
     }
     let consumer = Consumer::new(ConsumerConfig::from_properties(&properties)?)?;

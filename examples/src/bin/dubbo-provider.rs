@@ -36,7 +36,8 @@ impl CustomerCommandApi for Customers {
 /// A Dubbo provider of the catalog interfaces
 #[derive(Parser)]
 struct Args {
-    /// The address, in place of dubbo.protocol.host [default: 127.0.0.1]
+    /// The address, in place of dubbo.protocol.host [default: 127.0.0.1, or the one that leads to
+    /// the registry]
     #[arg(long)]
     host: Option<IpAddr>,
     /// The port, in place of dubbo.protocol.port [default: 20880, or 50051 for tri]
@@ -45,6 +46,10 @@ struct Args {
     /// dubbo or tri, in place of dubbo.protocol.name [default: dubbo]
     #[arg(long, value_parser = Protocol::from_scheme)]
     protocol: Option<Protocol>,
+    /// Where to register, in place of dubbo.registry.address: zookeeper://HOST:PORT or
+    /// nacos://HOST:PORT
+    #[arg(long, value_name = "URL")]
+    registry: Option<String>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -55,13 +60,21 @@ async fn main() -> ExitCode {
 }
 
 async fn run(args: Args) -> Result<(), BoxError> {
+    // These flags count as variables, and so come before the file.
+    let protocol = args.protocol.map(|name| ("DUBBO_PROTOCOL_NAME".into(), name.to_string()));
+    let registry = args.registry.map(|url| ("DUBBO_REGISTRY_ADDRESS".into(), url));
+    let mut properties =
+        args.settings.properties()?.with_variables(protocol).with_variables(registry);
+    if let [Some(_), None] =
+        ["dubbo.registry.address", "dubbo.application.name"].map(|key| properties.get(key))
+    {
+        properties.set("dubbo.application.name", "dubbo-provider");
+    }
     let executor =
         ExecutorConfig { max_threads: 256, queue_capacity: 0, ..ExecutorConfig::default() };
-    let protocol = args.protocol.map(|name| ("DUBBO_PROTOCOL_NAME".into(), name.to_string()));
-    let properties = args.settings.properties()?.with_variables(protocol);
     let mut config =
         ProviderConfig { executor, ..ProviderConfig::default() }.overridden_by(&properties)?;
-    config.host = args.host.unwrap_or(config.host);
+    config.host = args.host.or(config.host);
     config.port = args.port.unwrap_or(config.port);
 
     let stop = stop_signal()?;

@@ -6,7 +6,12 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use super::{ConfigError, MAX_MILLIS, Properties, Section, check_ranges, invalid, millis};
+use super::registry::check_name;
+use super::{
+    ConfigError, MAX_MILLIS, Properties, RegistryConfig, RegistryKind, Section, check_ranges,
+    invalid, millis,
+};
+use crate::Protocol;
 use crate::consumer::{Endpoint, Interceptor};
 
 const PREFIX: &str = "reactor.dubbo.";
@@ -29,7 +34,7 @@ pub enum Cluster {
     Failover,
 }
 
-/// How a provider is picked.
+/// How a provider is picked. All but the last go by the weights that providers publish.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LoadBalance {
@@ -37,6 +42,28 @@ pub enum LoadBalance {
     Random,
     /// Each in turn.
     RoundRobin,
+    /// At random among those with the fewest of our calls in flight.
+    LeastActive,
+    /// By the first argument, so that equal ones reach the same provider.
+    ConsistentHash,
+}
+
+impl LoadBalance {
+    pub(crate) const NAMES: &[(&str, Self)] = &[
+        ("random", Self::Random),
+        ("roundrobin", Self::RoundRobin),
+        ("leastactive", Self::LeastActive),
+        ("consistenthash", Self::ConsistentHash),
+    ];
+
+    /// Its name in settings and in URLs.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        super::choose(name, Self::NAMES).ok()
+    }
 }
 
 /// A consumer's settings. Each field names its key under `reactor.dubbo.`.
@@ -48,9 +75,25 @@ pub struct ConsumerConfig {
     pub application_name: String,
     /// `providers`.
     pub providers: Vec<Endpoint>,
-    /// `timeout-ms`: how long one attempt may take. One second if unset.
+    /// `registry-address`, with `registry-root`, `registry-timeout-ms` and
+    /// `registry-session-timeout-ms`: where providers are found if `providers` is empty.
+    pub registry: Option<RegistryConfig>,
+    /// `registry-check`: whether making a reference fails if the registry cannot be read.
+    pub registry_check: bool,
+    /// `register`: whether each reference is listed in the registry as a consumer.
+    pub register: bool,
+    /// `refer-thread-num`: how many references read the registry at once.
+    pub refreshes_at_once: usize,
+    /// `protocol`: the only one to take from the registry. Any if unset.
+    pub protocol: Option<Protocol>,
+    /// `tag`: the providers to prefer, for a call with no attachment `dubbo.tag`.
+    pub tag: Option<String>,
+    /// `force-tag`: whether a tagged call fails rather than go to a provider with no tag.
+    pub force_tag: bool,
+    /// `timeout-ms`: how long one attempt may take. If unset, the provider's, or one second.
     pub timeout: Option<Duration>,
     /// `retries`: further attempts for a call that is safe to repeat, which always gets one.
+    /// If unset, the provider's.
     pub retries: Option<u32>,
     /// `check`: whether making a reference fails if no provider can be reached.
     pub check: bool,
@@ -58,8 +101,8 @@ pub struct ConsumerConfig {
     pub lazy: bool,
     /// `cluster`.
     pub cluster: Cluster,
-    /// `loadbalance`.
-    pub load_balance: LoadBalance,
+    /// `loadbalance`. If unset, the providers', or at random.
+    pub load_balance: Option<LoadBalance>,
     /// `max-inflight`: calls at once on one reference. One more fails at once.
     pub max_inflight: usize,
     /// `max-response-bytes`.
@@ -78,7 +121,7 @@ pub struct ConsumerConfig {
     pub async_workers: usize,
     /// `native-async-queue-capacity`: calls that wait for a worker, or for a shared connection.
     pub async_queue_capacity: usize,
-    /// `native-thread-stack-bytes`.
+    /// `native-thread-stack-bytes`. With a registry, the threads of our own runtime get 512 KiB more.
     pub thread_stack_bytes: usize,
     /// The host's runtime, with I/O and time enabled. Without one, the consumer builds its own.
     pub runtime: Option<Handle>,
@@ -95,12 +138,19 @@ impl Default for ConsumerConfig {
             enabled: true,
             application_name: "rust-java-rest-dubbo-consumer".into(),
             providers: Vec::new(),
+            registry: None,
+            registry_check: false,
+            register: true,
+            refreshes_at_once: 1,
+            protocol: None,
+            tag: None,
+            force_tag: false,
             timeout: None,
             retries: None,
             check: false,
             lazy: false,
             cluster: Cluster::Failfast,
-            load_balance: LoadBalance::Random,
+            load_balance: None,
             max_inflight: 32,
             max_response_bytes: 8 << 20,
             heartbeat: Duration::from_secs(10),
@@ -142,6 +192,12 @@ impl ConsumerConfig {
         Ok(Self { providers: parsed, ..Self::default() })
     }
 
+    /// The defaults, with a registry such as `zookeeper://host:2181`.
+    pub fn for_registry(address: &str) -> Result<Self, ConfigError> {
+        let parsed = address.parse().map_err(|reason| invalid("registry", "...", reason))?;
+        Ok(Self { registry: Some(parsed), ..Self::default() })
+    }
+
     /// Reads the `reactor.dubbo.*` keys, over the profile that `runtime-profile` names.
     pub fn from_properties(properties: &Properties) -> Result<Self, ConfigError> {
         let mut keys = Section::new(properties, PREFIX);
@@ -150,20 +206,29 @@ impl ConsumerConfig {
             keys.choice("runtime-profile", &[("micro-dubbo", false), ("balanced-dubbo", true)])?;
         let profile = if balanced == Some(true) { Self::balanced() } else { Self::default() };
         let clusters = [("failfast", Cluster::Failfast), ("failover", Cluster::Failover)];
-        let balancers = [("random", LoadBalance::Random), ("roundrobin", LoadBalance::RoundRobin)];
         let planes = [("blocking", Plane::Blocking), ("tokio-demux", Plane::TokioDemux)];
+        let providers = keys.get("providers", Endpoint::parse_list)?.unwrap_or_default();
         let config = Self {
             enabled: keys.flag("enabled")?.unwrap_or(profile.enabled),
             application_name: keys
                 .get("application-name", str::parse)?
                 .unwrap_or(profile.application_name),
-            providers: keys.get("providers", Endpoint::parse_list)?.unwrap_or_default(),
+            registry: read_registry(&mut keys, providers.is_empty())?,
+            providers,
+            registry_check: keys.flag("registry-check")?.unwrap_or(profile.registry_check),
+            register: keys.flag("register")?.unwrap_or(profile.register),
+            refreshes_at_once: keys
+                .number("refer-thread-num")?
+                .unwrap_or(profile.refreshes_at_once),
+            protocol: keys.get("protocol", Protocol::from_scheme)?,
+            tag: keys.get("tag", str::parse)?,
+            force_tag: keys.flag("force-tag")?.unwrap_or(profile.force_tag),
             timeout: keys.millis("timeout-ms")?.or(profile.timeout),
             retries: keys.number("retries")?,
             check: keys.flag("check")?.unwrap_or(profile.check),
             lazy: keys.flag("lazy")?.unwrap_or(profile.lazy),
             cluster: keys.choice("cluster", &clusters)?.unwrap_or(profile.cluster),
-            load_balance: keys.choice("loadbalance", &balancers)?.unwrap_or(profile.load_balance),
+            load_balance: keys.choice("loadbalance", LoadBalance::NAMES)?,
             max_inflight: keys.number("max-inflight")?.unwrap_or(profile.max_inflight),
             max_response_bytes: keys
                 .number("max-response-bytes")?
@@ -198,9 +263,25 @@ impl ConsumerConfig {
     }
 
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+        if let Some(registry) = &self.registry {
+            let names = ["registry-address", "registry-timeout-ms", "registry-session-timeout-ms"];
+            registry.validate(PREFIX, names)?;
+            check_name("reactor.dubbo.application-name", &self.application_name)?;
+        }
+        let is_other =
+            |it: &&Endpoint| self.protocol.is_some_and(|only| it.protocol != only.scheme());
+        if let Some(Endpoint { protocol, address, .. }) = self.providers.iter().find(is_other) {
+            let reason = "`reactor.dubbo.protocol` names another protocol";
+            return Err(invalid(
+                "reactor.dubbo.providers",
+                format!("{protocol}://{address}"),
+                reason,
+            ));
+        }
         check_ranges(
             PREFIX,
             [
+                ("refer-thread-num", self.refreshes_at_once, 1..=4096),
                 ("timeout-ms", self.timeout.map_or(1, millis), 1..=MAX_MILLIS),
                 ("retries", self.retries.unwrap_or(0) as usize, 0..=100),
                 ("max-inflight", self.max_inflight, 1..=1 << 24),
@@ -234,7 +315,6 @@ fn refuse_what_is_not_here(keys: &mut Section<'_>) -> Result<(), ConfigError> {
         ),
         _ => Err("expected native"),
     })?;
-    keys.choice("protocol", &[("dubbo", ())])?;
     keys.choice("serialization", &[("hessian2", ())])?;
     keys.refuse(
         "connections",
@@ -244,17 +324,32 @@ fn refuse_what_is_not_here(keys: &mut Section<'_>) -> Result<(), ConfigError> {
         "share-connections",
         "only the Java stack reads this. References always share a provider's connections: \
          set their number with `native-connections-per-endpoint`",
-    )?;
-    [
-        "registry-address",
-        "registry-root",
-        "registry-check",
-        "registry-timeout-ms",
-        "registry-session-timeout-ms",
-        "refer-thread-num",
-    ]
-    .into_iter()
-    .try_for_each(|name| {
-        keys.refuse(name, "this build has no registry. List the providers in `providers`")
-    })
+    )
+}
+
+/// With no providers and no address, it is a ZooKeeper on this machine.
+fn read_registry(
+    keys: &mut Section<'_>,
+    is_needed: bool,
+) -> Result<Option<RegistryConfig>, ConfigError> {
+    let usual = "zookeeper://127.0.0.1:2181";
+    let default = Some(usual).filter(|_| is_needed && RegistryKind::ZooKeeper.is_built());
+    let Some(mut registry) = RegistryConfig::read(keys, "registry-address", default)? else {
+        let names = [
+            "registry-root",
+            "registry-check",
+            "registry-timeout-ms",
+            "registry-session-timeout-ms",
+            "register",
+            "refer-thread-num",
+        ];
+        return keys.refuse_without("registry-address", &names).map(|()| None);
+    };
+    // To name the usual root must not move the applications out of `/services`, as a group does.
+    let root = keys.get("registry-root", str::parse::<String>)?;
+    registry.group = root.filter(|root| root.trim_matches('/') != "dubbo").or(registry.group);
+    registry.timeout = keys.millis("registry-timeout-ms")?.unwrap_or(registry.timeout);
+    registry.session_timeout =
+        keys.millis("registry-session-timeout-ms")?.unwrap_or(registry.session_timeout);
+    Ok(Some(registry))
 }

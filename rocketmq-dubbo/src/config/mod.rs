@@ -5,6 +5,7 @@
 mod consumer;
 mod properties;
 mod provider;
+mod registry;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -15,6 +16,11 @@ use std::time::Duration;
 pub use consumer::{Cluster, ConsumerConfig, LoadBalance, Plane};
 pub use properties::Properties;
 pub use provider::{ExecutorConfig, ProviderConfig, ThreadPool};
+pub use registry::{
+    Credentials, RegisterMode, RegistrationConfig, RegistryConfig, RegistryKind, Token,
+};
+#[cfg(feature = "registry")]
+pub(crate) use registry::{check_name, check_token};
 
 /// A setting that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +49,7 @@ pub enum ConfigError {
     },
 }
 
-fn invalid(key: impl Display, value: impl Display, reason: impl Display) -> ConfigError {
+pub(crate) fn invalid(key: impl Display, value: impl Display, reason: impl Display) -> ConfigError {
     ConfigError::Invalid {
         key: key.to_string(),
         value: value.to_string(),
@@ -119,6 +125,16 @@ impl<'a> Section<'a> {
 
     fn refuse(&mut self, name: &str, reason: &str) -> Result<(), ConfigError> {
         self.get(name, |_| Err::<(), _>(reason)).map(drop)
+    }
+
+    /// Refuses the keys that would do nothing without the one called `missing`.
+    fn refuse_without(&mut self, missing: &str, names: &[&str]) -> Result<(), ConfigError> {
+        let reason = format!("this has no effect without `{}{missing}`", self.prefix);
+        names.iter().try_for_each(|name| match self.get(name, str::parse::<String>)? {
+            // One of them may be a secret.
+            Some(_) => Err(invalid(format!("{}{name}", self.prefix), "...", &reason)),
+            None => Ok(()),
+        })
     }
 
     /// Refuses what was not read: properties under the prefix, and variables for `variable_prefix`.

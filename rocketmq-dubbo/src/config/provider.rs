@@ -1,12 +1,15 @@
 //! The `dubbo.*` keys of a provider.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use super::{ConfigError, MAX_MILLIS, Properties, Section, check_ranges, choose, invalid, millis};
+use super::{
+    ConfigError, MAX_MILLIS, Properties, RegistrationConfig, Section, check_ranges, choose,
+    invalid, millis,
+};
 use crate::Protocol;
 use crate::provider::Interceptor;
 
@@ -15,8 +18,9 @@ const PREFIX: &str = "dubbo.";
 /// A provider's settings. Each field names its key under `dubbo.`.
 #[derive(Debug, Clone)]
 pub struct ProviderConfig {
-    /// `protocol.host`: the address to listen on. Loopback unless set.
-    pub host: IpAddr,
+    /// `protocol.host`: the address to listen on. If unset, it is loopback or, with a registry,
+    /// this machine's address on the way there.
+    pub host: Option<IpAddr>,
     /// `protocol.name`: what is spoken on `port`.
     pub protocol: Protocol,
     /// `protocol.port`. 0 picks a free one.
@@ -31,6 +35,8 @@ pub struct ProviderConfig {
     pub shutdown_wait: Duration,
     /// `provider.executor.*`.
     pub executor: ExecutorConfig,
+    /// Set by `registry.address`.
+    pub registration: Option<RegistrationConfig>,
     /// The host's runtime, with I/O and time enabled. Without one, the provider builds its own.
     pub runtime: Option<Handle>,
     /// What every call passes through, the outermost first.
@@ -66,7 +72,7 @@ pub enum ThreadPool {
 impl Default for ProviderConfig {
     fn default() -> Self {
         Self {
-            host: Ipv4Addr::LOCALHOST.into(),
+            host: None,
             protocol: Protocol::Dubbo,
             port: Protocol::Dubbo.default_port(),
             triple_port: None,
@@ -74,6 +80,7 @@ impl Default for ProviderConfig {
             heartbeat: Duration::from_secs(60),
             shutdown_wait: Duration::from_secs(10),
             executor: ExecutorConfig::default(),
+            registration: None,
             runtime: None,
             interceptors: Vec::new(),
         }
@@ -107,7 +114,7 @@ impl ProviderConfig {
         let port = if is_usual_port { protocol.default_port() } else { self.port };
         keys.choice("protocol.serialization", &[("hessian2", ())])?;
         let config = Self {
-            host: keys.get("protocol.host", str::parse)?.unwrap_or(self.host),
+            host: keys.get("protocol.host", str::parse)?.or(self.host),
             protocol,
             port: keys.number("protocol.port")?.unwrap_or(port),
             triple_port: keys.number("protocols.tri.port")?.or(self.triple_port),
@@ -115,6 +122,7 @@ impl ProviderConfig {
             heartbeat: keys.millis("protocol.heartbeat")?.unwrap_or(self.heartbeat),
             shutdown_wait: keys.millis("service.shutdown.wait")?.unwrap_or(self.shutdown_wait),
             executor: self.executor.overridden_by(&mut keys)?,
+            registration: RegistrationConfig::read(self.registration, &mut keys)?,
             runtime: self.runtime,
             interceptors: self.interceptors,
         };
@@ -139,6 +147,7 @@ impl ProviderConfig {
 
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
         self.ports()?;
+        self.registration.iter().try_for_each(RegistrationConfig::validate)?;
         let executor = &self.executor;
         check_ranges(
             PREFIX,

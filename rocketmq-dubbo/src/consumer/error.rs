@@ -59,6 +59,14 @@ pub enum CallError {
         /// Why not.
         reason: String,
     },
+    /// The registry cannot be read, and `registry-check` is set or a survey was asked for.
+    #[error("cannot use {registry}: {cause}")]
+    Registry {
+        /// Its address.
+        registry: String,
+        /// Why not.
+        cause: String,
+    },
     /// The method ran, but its result is larger than `max-response-bytes`.
     #[error("a reply of {bytes} bytes is over `max-response-bytes`, {limit}")]
     ResponseTooLarge {
@@ -97,6 +105,15 @@ impl CallError {
     pub fn exception(&self) -> Option<&JavaException> {
         if let Self::Exception(exception) = self { Some(exception) } else { None }
     }
+}
+
+/// For an explanation: the first of many findings, on one line, whoever has worded them.
+pub(crate) fn some_of(mut findings: impl Iterator<Item = String>) -> String {
+    let mut text = Vec::from_iter(findings.by_ref().take(20)).join("; ");
+    if let more @ 1.. = findings.count() {
+        text += &format!("; and {more} more");
+    }
+    text.replace(char::is_control, " ")
 }
 
 /// Lets a provider's method pass on the failure of a call of its own with `?`.

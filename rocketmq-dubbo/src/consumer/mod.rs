@@ -12,7 +12,9 @@ mod interceptor;
 mod metrics;
 mod native;
 mod providers;
+mod published;
 mod reference;
+mod ring;
 mod routing;
 mod transport;
 
@@ -20,6 +22,8 @@ use std::sync::Arc;
 
 pub use call::{Call, Invoker, Response};
 pub use error::CallError;
+#[cfg(feature = "registry")]
+pub(crate) use error::some_of;
 pub use interceptor::{Interceptor, Outbound};
 pub use metrics::{Metric, Metrics};
 pub use providers::{Endpoint, ProviderList};
@@ -28,7 +32,12 @@ pub use transport::{DubboTransport, Invocation, Reply};
 
 use crate::ConsumerConfig;
 use crate::config::{ConfigError, Plane};
+#[cfg(feature = "registry")]
+use crate::registry::{Discovery, Survey};
 use crate::runtime::Runtime;
+
+/// Opening a session with a registry takes 150 KiB of stack in an unoptimised build.
+const REGISTRY_STACK_BYTES: usize = 512 << 10;
 
 /// Why a consumer could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +66,8 @@ struct Shared {
 struct Engine {
     runtime: Arc<Runtime>,
     transport: Arc<dyn DubboTransport>,
+    #[cfg(feature = "registry")]
+    discovery: Option<Arc<Discovery>>,
 }
 
 impl Consumer {
@@ -83,14 +94,20 @@ impl Consumer {
     ) -> Result<Self, StartError> {
         config.validate()?;
         let (config, metrics) = (Arc::new(config), Arc::<Metrics>::default());
+        if let Some(registry) = config.registry.as_ref().filter(|_| !config.providers.is_empty()) {
+            tracing::warn!(%registry, "`providers` is set, so calls do not use the registry");
+        }
         let mut engine = None;
         if config.enabled {
             // The blocking plane needs a runtime only for its timers.
             let threads = if config.plane == Plane::TokioDemux { config.async_workers } else { 1 };
-            let runtime =
-                Arc::new(Runtime::new(config.runtime.clone(), threads, config.thread_stack_bytes)?);
+            let stack_bytes = config.thread_stack_bytes
+                + config.registry.as_ref().map_or(0, |_| REGISTRY_STACK_BYTES);
+            let runtime = Arc::new(Runtime::new(config.runtime.clone(), threads, stack_bytes)?);
             engine = Some(Engine {
                 transport: transport(config.clone(), runtime.clone(), metrics.clone()),
+                #[cfg(feature = "registry")]
+                discovery: Discovery::new(&config, &runtime),
                 runtime,
             });
         }
@@ -100,6 +117,15 @@ impl Consumer {
     /// Refers to a service. Unless `lazy`, it connects first; with `check`, it fails if it cannot.
     pub async fn reference(&self, spec: impl Into<ReferenceSpec>) -> Result<Reference, CallError> {
         Reference::open(self.clone(), spec.into()).await
+    }
+
+    /// Asks the registry for the providers of one interface, or of all, in every group and version.
+    #[cfg(feature = "registry")]
+    pub async fn survey(&self, interface: Option<&str>) -> Result<Survey, CallError> {
+        let unset =
+            || crate::config::invalid("reactor.dubbo.registry-address", "", "it is not set");
+        let discovery = self.engine()?.discovery.as_ref();
+        discovery.ok_or_else(|| CallError::Config(unset().into()))?.survey(interface).await
     }
 
     /// The settings in force.
@@ -112,14 +138,18 @@ impl Consumer {
         &self.0.metrics
     }
 
-    /// Fails the calls in flight, closes every socket and ends the consumer's threads.
+    /// Fails the calls in flight, leaves the registry, closes every socket and ends its threads.
     pub async fn close(&self) {
-        if let Some(Engine { runtime, transport }) = &self.0.engine {
-            transport.close();
-            runtime.abort_tasks();
-            runtime.tasks_ended().await;
-            runtime.stop();
+        let Some(engine) = &self.0.engine else { return };
+        let Engine { runtime, transport, .. } = engine;
+        transport.close();
+        #[cfg(feature = "registry")]
+        if let Some(discovery) = &engine.discovery {
+            discovery.leave().await;
         }
+        runtime.abort_tasks();
+        runtime.tasks_ended().await;
+        runtime.stop();
     }
 
     fn engine(&self) -> Result<&Engine, CallError> {

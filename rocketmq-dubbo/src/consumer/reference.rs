@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
+use tokio_util::sync::DropGuard;
 
 use super::call::Input;
-use super::routing::Router;
+use super::providers::Candidate;
+use super::routing::{Router, prefer};
 use super::{CallError, Consumer, Endpoint, Invocation, Invoker, Metric, ProviderList, Reply};
 use crate::config::{Cluster, LoadBalance};
 use crate::runtime::Interrupted;
@@ -20,14 +22,18 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ReferenceSpec {
-    /// The service.
+    /// The service. With a registry, its group or version may be `*`, or its group a list: `a,b`.
     pub service: ServiceKey,
     /// Whether every method is safe to repeat.
     pub retry_reads: bool,
     /// A property that, if set, decides `retry_reads`.
     pub retry_property: Option<&'static str>,
-    /// Replaces [`ConsumerConfig::providers`].
+    /// Replaces [`ConsumerConfig::providers`] and the registry.
     pub providers: Option<ProviderList>,
+    /// The applications that export it, in place of those in the registry's mapping.
+    pub provided_by: Vec<String>,
+    /// Replaces [`ConsumerConfig::tag`].
+    pub tag: Option<String>,
     /// Replaces [`ConsumerConfig::timeout`].
     pub timeout: Option<Duration>,
     /// Replaces [`ConsumerConfig::retries`].
@@ -52,6 +58,8 @@ impl ReferenceSpec {
             retry_reads: false,
             retry_property: None,
             providers: None,
+            provided_by: Vec::new(),
+            tag: None,
             timeout: None,
             retries: None,
             check: None,
@@ -77,6 +85,8 @@ struct Shared {
     consumer: Consumer,
     service: ServiceKey,
     providers: ProviderList,
+    /// Ends the task that keeps them equal to the registry.
+    _following: Option<DropGuard>,
     router: Router,
     bulkhead: Semaphore,
     retry_reads: bool,
@@ -90,16 +100,22 @@ impl Reference {
         let config = consumer.config();
         let (check, lazy) = (spec.check.unwrap_or(config.check), spec.lazy.unwrap_or(config.lazy));
         let switch = spec.retry_property.map_or(Ok(None), |key| config.properties.flag(key));
-        if config.enabled && spec.providers.is_none() && config.providers.is_empty() {
-            let reason = "`reactor.dubbo.providers` is not set".into();
-            return Err(CallError::NoProvider { service: spec.service.into(), reason });
-        }
+        let (providers, _following) = match &spec.providers {
+            Some(providers) => (providers.clone(), None),
+            None if config.enabled && config.providers.is_empty() => {
+                discover(&consumer, &spec).await?
+            }
+            None => (ProviderList::new(config.providers.clone()), None),
+        };
         let shared = Shared {
             service: spec.service,
-            providers: spec
-                .providers
-                .unwrap_or_else(|| ProviderList::new(config.providers.clone())),
-            router: Router::new(spec.load_balance.unwrap_or(config.load_balance)),
+            providers,
+            _following,
+            router: Router::new(
+                spec.load_balance.or(config.load_balance),
+                spec.tag.or(config.tag.clone()),
+                config.force_tag,
+            ),
             bulkhead: Semaphore::new(
                 spec.max_inflight.unwrap_or(config.max_inflight).min(Semaphore::MAX_PERMITS),
             ),
@@ -122,7 +138,7 @@ impl Reference {
         &self.0.service
     }
 
-    /// Its providers, which may be changed.
+    /// Its providers, which may be changed unless they come from a registry.
     pub fn providers(&self) -> &ProviderList {
         &self.0.providers
     }
@@ -154,18 +170,22 @@ impl Shared {
     /// Connects to every provider, and succeeds if one is reached.
     async fn connect(&self) -> Result<(), CallError> {
         let engine = self.consumer.engine()?;
-        let (providers, timeout) = (self.providers.get(), self.timeout(None));
-        let deadline = Instant::now() + timeout;
-        let attempts = providers.iter().map(async |provider| {
-            let outcome =
-                engine.runtime.until(deadline, engine.transport.connect(provider, deadline)).await;
-            outcome.unwrap_or_else(|why| Err(interrupted(why, provider, timeout)))
-        });
+        let roster = self.providers.roster();
+        let attempts =
+            roster.candidates.iter().map(async |Candidate { endpoint, published, .. }| {
+                let timeout = self.timeout(None, published.advice("").timeout);
+                let deadline = Instant::now() + timeout;
+                let outcome = engine
+                    .runtime
+                    .until(deadline, engine.transport.connect(endpoint, deadline))
+                    .await;
+                outcome.unwrap_or_else(|why| Err(interrupted(why, endpoint, timeout)))
+            });
         join_all(attempts)
             .await
             .into_iter()
             .reduce(Result::or)
-            .unwrap_or_else(|| Err(self.no_provider()))
+            .unwrap_or_else(|| Err(self.no_provider(roster.why_empty())))
     }
 
     async fn attempts(&self, method: &Method, input: &Input) -> Result<Reply, CallError> {
@@ -176,52 +196,76 @@ impl Shared {
         }
         let _admitted =
             self.bulkhead.try_acquire().map_err(|_| CallError::Overloaded("max-inflight"))?;
-        let timeout = self.timeout(input.timeout);
-        let mut invocation = Invocation {
-            service: &self.service,
-            method,
-            arguments: &input.arguments,
-            attachments: &input.attachments,
-            application: &self.consumer.config().application_name,
-            timeout,
-            deadline: Instant::now() + timeout,
-            may_block: input.may_block,
-        };
-        let safe = self.retry_reads || method.is_idempotent();
-        let mut repeats = if safe { self.retries.unwrap_or(0).max(1) } else { 0 };
-        let mut tried = Vec::new();
+        let (mut tried, mut repeats, mut time) = (Vec::new(), 0, None);
         loop {
-            let providers = self.providers.get();
-            let untried = providers.iter().filter(|provider| !tried.contains(&provider.address));
-            let provider = (self.router.pick(untried, &*engine.transport))
-                .or_else(|| self.router.pick(providers.iter(), &*engine.transport))
-                .ok_or_else(|| self.no_provider())?;
-            let error = match engine
-                .runtime
-                .until(invocation.deadline, engine.transport.call(provider, &invocation))
-                .await
-            {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(error)) => error,
-                Err(why) => interrupted(why, provider, timeout),
+            let roster = self.providers.roster();
+            let mut candidates = (self.router.eligible(&roster, &input.attachments))
+                .map_err(|reason| self.no_provider(reason))?;
+            prefer(&mut candidates, &tried, &*engine.transport);
+            let provider =
+                self.router.balance(&roster, candidates, method.name(), &input.arguments);
+            let advice = provider.published.advice(method.name());
+            let (timeout, deadline) = *time.get_or_insert_with(|| {
+                let timeout = self.timeout(input.timeout, advice.timeout);
+                (timeout, Instant::now() + timeout)
+            });
+            let error = match self.attempt(provider, method, input, (timeout, deadline)).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
             };
-            tried.push(provider.address.clone());
+            tried.push(provider.endpoint.address.clone());
 
             // Nothing was sent, so moving on is not a repeat, and it gets no new time.
-            let others = providers.iter().any(|provider| !tried.contains(&provider.address));
             if matches!(error, CallError::Unreachable { .. })
-                && others
-                && Instant::now() < invocation.deadline
+                && Instant::now() < deadline
+                && self.has_untried(input, &tried)
             {
                 continue;
             }
-            if repeats == 0 || !self.is_worth_repeating(&error) {
+            let is_safe = self.retry_reads || method.is_idempotent();
+            let most = self.retries.or(advice.retries).unwrap_or(0).max(1);
+            if !is_safe || repeats >= most || !self.is_worth_repeating(&error) {
                 return Err(error);
             }
-            repeats -= 1;
-            invocation.deadline = Instant::now() + timeout;
+            (repeats, time) = (repeats + 1, None);
             self.consumer.metrics().count(Metric::Retries);
         }
+    }
+
+    async fn attempt(
+        &self,
+        provider: &Candidate,
+        method: &Method,
+        input: &Input,
+        (timeout, deadline): (Duration, Instant),
+    ) -> Result<Reply, CallError> {
+        let (engine, endpoint) = (self.consumer.engine()?, &provider.endpoint);
+        let is_named = || endpoint.parameters.contains_key("interface");
+        let export = (self.service.is_pattern() && is_named()).then(|| endpoint.service());
+        let with_token = provider.published.token.as_deref().map(|token| {
+            let mut attachments = input.attachments.clone();
+            attachments.insert("token", token);
+            attachments
+        });
+        let invocation = Invocation {
+            service: export.as_ref().unwrap_or(&self.service),
+            method,
+            arguments: &input.arguments,
+            attachments: with_token.as_ref().unwrap_or(&input.attachments),
+            application: &self.consumer.config().application_name,
+            timeout,
+            deadline,
+            may_block: input.may_block,
+        };
+        let _active = provider.begin_call();
+        let outcome = engine.runtime.until(deadline, engine.transport.call(endpoint, &invocation));
+        outcome.await.unwrap_or_else(|why| Err(interrupted(why, endpoint, timeout)))
+    }
+
+    /// It looks at the list anew, since a provider that has just gone may have been replaced.
+    fn has_untried(&self, input: &Input, tried: &[Arc<str>]) -> bool {
+        (self.router.eligible(&self.providers.roster(), &input.attachments))
+            .is_ok_and(|all| all.iter().any(|it| !tried.contains(&it.endpoint.address)))
     }
 
     fn is_worth_repeating(&self, error: &CallError) -> bool {
@@ -236,16 +280,28 @@ impl Shared {
         }
     }
 
-    fn timeout(&self, of_call: Option<Duration>) -> Duration {
-        of_call.or(self.timeout).unwrap_or(ConsumerConfig::DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT)
+    fn timeout(&self, of_call: Option<Duration>, published: Option<Duration>) -> Duration {
+        let timeout = of_call.or(self.timeout).or(published);
+        timeout.unwrap_or(ConsumerConfig::DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT)
     }
 
-    fn no_provider(&self) -> CallError {
-        CallError::NoProvider {
-            service: self.service.clone().into(),
-            reason: "its provider list is empty".into(),
-        }
+    fn no_provider(&self, reason: String) -> CallError {
+        CallError::NoProvider { service: self.service.clone().into(), reason }
     }
+}
+
+async fn discover(
+    consumer: &Consumer,
+    spec: &ReferenceSpec,
+) -> Result<(ProviderList, Option<DropGuard>), CallError> {
+    let _engine = consumer.engine()?;
+    #[cfg(feature = "registry")]
+    if let Some(discovery) = &_engine.discovery {
+        return discovery.follow(spec).await.map(|(list, following)| (list, Some(following)));
+    }
+    let reason =
+        "neither `reactor.dubbo.providers` nor `reactor.dubbo.registry-address` is set".into();
+    Err(CallError::NoProvider { service: spec.service.clone().into(), reason })
 }
 
 fn interrupted(why: Interrupted, provider: &Endpoint, timeout: Duration) -> CallError {

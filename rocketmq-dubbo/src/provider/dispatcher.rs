@@ -99,6 +99,10 @@ impl Dispatcher {
         request: Request<'_>,
     ) -> Result<(CallContext, impl Future<Output = Answer> + Send + use<>), Refusal> {
         let service = self.service(&request)?;
+        if !service.admits(&request.attachments) {
+            let message = format!("{} needs the token that it has registered", service.key());
+            return Err(Refusal { status: Status::SERVICE_ERROR, message });
+        }
         let admission = self.executor.admit().ok_or_else(|| Refusal {
             status: Status::OVERLOADED,
             message: format!(

@@ -12,12 +12,14 @@ mod listener;
 mod metrics;
 mod module;
 mod refusal;
+#[cfg(feature = "registry")]
+mod registered;
 mod service;
 #[cfg(feature = "triple")]
 mod triple;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 pub use context::CallContext;
@@ -58,6 +60,14 @@ pub enum StartError {
         /// Why not.
         cause: io::Error,
     },
+    /// It could not register, and `registry.check` is set or its own address is unknown.
+    #[error("cannot register with {registry}: {cause}")]
+    Registry {
+        /// The registry's address.
+        registry: String,
+        /// Why not.
+        cause: String,
+    },
     /// The system refused a thread or a file descriptor.
     #[error("cannot start the provider's runtime: {0}")]
     Runtime(io::Error),
@@ -66,6 +76,8 @@ pub enum StartError {
 /// A running provider. Dropping it begins a [`shutdown`](Self::shutdown) that nobody waits for.
 pub struct Provider {
     server: Arc<Server>,
+    /// Begins the shutdown.
+    stopping: CancellationToken,
     /// Ends when the shutdown is complete.
     supervisor: JoinHandle<()>,
 }
@@ -105,14 +117,22 @@ impl Provider {
         Self::launch(config, module).await
     }
 
-    async fn launch(config: ProviderConfig, mut module: Module) -> Result<Self, StartError> {
+    async fn launch(config: ProviderConfig, module: Module) -> Result<Self, StartError> {
+        #[cfg(feature = "registry")]
+        if let Some(registration) = config.registration.clone() {
+            return Self::listen_and_register(config, registration, module).await;
+        }
+        Self::listen(config, module).await
+    }
+
+    async fn listen(config: ProviderConfig, mut module: Module) -> Result<Self, StartError> {
         match Server::listen(config, module.take_services()) {
             Ok(server) => {
                 let supervisor = server
                     .runtime
                     .enter(|| tokio::spawn(server.clone().supervise(module)))
                     .expect("it has just started");
-                Ok(Self { server, supervisor })
+                Ok(Self { stopping: server.draining.clone(), server, supervisor })
             }
             Err(error) => {
                 module.close().await;
@@ -141,10 +161,10 @@ impl Provider {
         &self.server.dispatcher
     }
 
-    /// Tells consumers to call elsewhere, stops listening, waits for the calls in flight, closes
-    /// the managed resources newest first, and ends the provider's threads.
+    /// Leaves the registry, tells consumers to call elsewhere, stops listening, waits for the calls
+    /// in flight, closes the managed resources newest first, and ends the provider's threads.
     pub async fn shutdown(mut self) {
-        self.server.draining.cancel();
+        self.stopping.cancel();
         _ = (&mut self.supervisor).await;
         self.server.runtime.stop();
     }
@@ -153,7 +173,7 @@ impl Provider {
 impl Drop for Provider {
     fn drop(&mut self) {
         // The supervisor holds the server, whose runtime stops once the supervisor lets go of it.
-        self.server.draining.cancel();
+        self.stopping.cancel();
     }
 }
 
@@ -165,7 +185,7 @@ impl Server {
             .map_err(StartError::Runtime)?;
         let (mut sockets, mut listeners) = (Vec::new(), Vec::new());
         for (protocol, port) in config.ports()? {
-            let address = SocketAddr::new(config.host, port);
+            let address = SocketAddr::new(config.host.unwrap_or(Ipv4Addr::LOCALHOST.into()), port);
             let (socket, address) = runtime
                 .enter(|| listener::bind(address))
                 .expect("it has just started")

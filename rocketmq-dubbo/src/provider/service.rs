@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use subtle::ConstantTimeEq;
 
 use crate::hessian::{self, Encode, Hessian, Reader};
-use crate::{JavaException, Method, ServiceKey};
+use crate::{Attachments, JavaException, Method, ServiceKey};
 
 /// What a method returned or threw.
 pub type Outcome = Result<Box<dyn Encode>, JavaException>;
@@ -93,18 +94,25 @@ type Handler = dyn Fn(&mut Arguments<'_, '_>) -> hessian::Result<Work> + Send + 
 pub struct Service {
     key: ServiceKey,
     methods: Vec<(Method, Arc<Handler>)>,
+    token: Option<String>,
 }
 
 impl Service {
     /// A service with no methods yet.
     pub fn new(key: ServiceKey) -> Self {
-        Self { key, methods: Vec::new() }
+        Self { key, methods: Vec::new(), token: None }
     }
 
     /// Exports it under another group or version than its trait declares.
     #[must_use]
     pub fn with_key(self, key: ServiceKey) -> Self {
         Self { key, ..self }
+    }
+
+    /// Refuses the calls that do not have this as their attachment `token`.
+    #[must_use]
+    pub fn with_token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
     }
 
     /// Adds a method, in place of any with the same name and parameters.
@@ -134,6 +142,18 @@ impl Service {
     /// The key under which it is exported.
     pub fn key(&self) -> &ServiceKey {
         &self.key
+    }
+
+    /// What its callers must attach as `token`.
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
+    pub(super) fn admits(&self, attachments: &Attachments) -> bool {
+        self.token().is_none_or(|token| {
+            let shown = attachments.text("token").unwrap_or_default();
+            token.as_bytes().ct_eq(shown.as_bytes()).into()
+        })
     }
 
     /// Its methods.

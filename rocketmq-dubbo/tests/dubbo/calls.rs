@@ -175,7 +175,7 @@ async fn round_robin_takes_turns_and_follows_a_changed_provider_list() {
     let providers = [start("a").await.0, start("b").await.0, start("c").await.0];
     let [a, b, c] = providers.each_ref().map(Provider::address);
     let config = ConsumerConfig {
-        load_balance: LoadBalance::RoundRobin,
+        load_balance: Some(LoadBalance::RoundRobin),
         ..consumer_config(Plane::TokioDemux, &[a, b])
     };
     let reference =

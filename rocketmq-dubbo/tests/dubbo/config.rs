@@ -73,7 +73,7 @@ fn every_consumer_key_reaches_its_field() {
     );
     assert_eq!(
         (config.cluster, config.load_balance, config.plane),
-        (Cluster::Failover, LoadBalance::RoundRobin, Plane::TokioDemux)
+        (Cluster::Failover, Some(LoadBalance::RoundRobin), Plane::TokioDemux)
     );
     assert_eq!(
         [config.timeout.unwrap(), config.heartbeat, config.idle_connection_ttl],
@@ -145,7 +145,7 @@ fn a_provider_is_bounded_and_on_loopback_unless_told_otherwise() {
     };
     let ProviderConfig { host, port, executor, .. } = provider("").unwrap();
 
-    assert!(host.is_loopback() && port == 20880);
+    assert!(host.is_none() && port == 20880);
     assert_eq!(
         (
             executor.thread_pool,

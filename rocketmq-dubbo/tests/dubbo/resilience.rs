@@ -22,7 +22,7 @@ fn abrupt(config: ProviderConfig) -> ProviderConfig {
 }
 
 fn in_turn(config: ConsumerConfig) -> ConsumerConfig {
-    ConsumerConfig { load_balance: LoadBalance::RoundRobin, ..config }
+    ConsumerConfig { load_balance: Some(LoadBalance::RoundRobin), ..config }
 }
 
 on_both_planes! {
