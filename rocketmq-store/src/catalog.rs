@@ -102,6 +102,7 @@ pub(crate) struct Shelf {
     pub cursor: (u64, u64),
     /// No pending timer has a lower order.
     pub earliest: u64,
+    /// It includes unwanted timers that have been thinned out, until no other is left.
     pub pending: u64,
 }
 
@@ -178,7 +179,7 @@ impl Catalog {
             Note::QueueDropped(queue) => drop(self.queues.remove(&queue)),
             Note::TimersTaken { shelf: id, cursor, count } => {
                 if let Some(shelf) = self.shelves.get_mut(&id) {
-                    (shelf.cursor, shelf.pending) = (cursor, shelf.pending - count);
+                    (shelf.cursor, shelf.pending) = (cursor, shelf.pending.saturating_sub(count));
                 }
             }
             Note::Released(position) => {
@@ -247,6 +248,9 @@ impl Catalog {
     pub fn replace(&mut self, thinned: Segment) {
         let covered = self.places(thinned.base()..thinned.end);
         self.segments.splice(covered, [thinned]);
+        if thinned.is_empty() {
+            self.shelves.retain(|id, _| !(thinned.base()..thinned.end).contains(&id.segment));
+        }
     }
 
     /// Where to look for `offset` of a queue: the positions among which it lies, unless it falls

@@ -43,6 +43,11 @@ pub trait State: Default + Send + 'static {
 
     /// Emits the records that it refers to, which are kept whatever their age.
     fn held(&self, _emit: &mut dyn FnMut(Location)) {}
+
+    /// Whether pending timers with this tag still matter. Once they do not, they never do again.
+    fn wants_timer(&self, _tag: u32) -> bool {
+        true
+    }
 }
 
 /// The parts that do not depend on the owner's state.

@@ -42,7 +42,10 @@ impl Reader {
                 let shelf = log.catalog.shelves.get_mut(&id);
                 // Unless one was added meanwhile, we now know when the shelf is next needed.
                 if let Some(shelf) = shelf.filter(|shelf| shelf.pending == seen.pending) {
-                    shelf.earliest = rows.first().map_or(u64::MAX, |first| first.order);
+                    match rows.first() {
+                        Some(first) => shelf.earliest = first.order,
+                        None => shelf.pending = 0,
+                    }
                 }
                 let due = rows.into_iter().take_while(|row| row.order <= until);
                 timers.extend(due.map(|row| Timer { row, shelf: id }));

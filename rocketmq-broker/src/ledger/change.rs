@@ -166,6 +166,10 @@ impl State for Ledger {
         self.tracks().flat_map(|(.., track)| track.leases()).for_each(|(_, lease)| emit(lease.at));
     }
 
+    fn wants_timer(&self, topic: u32) -> bool {
+        self.topics.contains_key(&TopicId(topic))
+    }
+
     fn restate(&self, emit: &mut dyn FnMut(Change)) {
         emit(Change::Made { topics: self.topics_made, groups: self.groups_made });
         self.imported_at.map(Change::Imported).into_iter().for_each(&mut *emit);

@@ -220,6 +220,10 @@ impl Broker {
         locked.log.purge(topic.all_queues());
         topic.all_queues().for_each(|queue| locked.log.drop_queue(queue));
         locked.change(Change::TopicDeleted(topic.id));
+        // Otherwise its timers go when they are due, or with their segments.
+        if locked.log.is_short_of_room() {
+            locked.log.doubt_timers();
+        }
         self.announce_topics(None);
     }
 }

@@ -1,6 +1,8 @@
 //! A node's life as a replica: copying the master's log, and repairing its own.
 
 use std::convert::Infallible;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rocketmq_remoting::body::{self, GroupMaster, GroupView};
@@ -38,6 +40,8 @@ struct Pupil<'a> {
     master: &'a GroupMaster,
     stint: &'a mut Stint,
     suspect: Option<u64>,
+    /// Set once the master has confirmed all that this node had.
+    is_vouched_for: &'a AtomicBool,
 }
 
 impl Node {
@@ -48,6 +52,7 @@ impl Node {
         view: &GroupView,
         stint: &mut Stint,
     ) -> Reopen {
+        let is_vouched_for = &AtomicBool::new(false);
         let copy = async {
             let Some(master) = view.master.as_ref().filter(|master| master.id != view.id) else {
                 if view.epoch > 0 && view.sync_set.is_empty() {
@@ -58,7 +63,8 @@ impl Node {
                 }
                 return std::future::pending().await;
             };
-            let mut pupil = Pupil { node: self, broker, view, master, stint, suspect: None };
+            let mut pupil =
+                Pupil { node: self, broker, view, master, stint, suspect: None, is_vouched_for };
             let mut last_complaint = String::new();
             loop {
                 let error = match pupil.attend().await {
@@ -87,7 +93,7 @@ impl Node {
             }
             reopen = copy => reopen,
             // Until it is known to be a master's, the end of the log is no ground for removing anything.
-            _closed = broker.keep_disk(|| self.0.duty.borrow().role != Role::Changing) => Reopen::Deposed,
+            _closed = broker.keep_disk(|| is_vouched_for.load(Relaxed)) => Reopen::Deposed,
         }
     }
 
@@ -197,6 +203,7 @@ impl Pupil<'_> {
 
     /// `is_current` says that the master serves, and has confirmed all that this node had.
     fn review_role(&mut self, is_current: bool) {
+        self.is_vouched_for.fetch_or(is_current, Relaxed);
         let (node, now) = (self.node, Instant::now());
         if is_current && node.0.standing.borrow().handing_over {
             node.0.standing.send_modify(|own| own.handing_over = false);

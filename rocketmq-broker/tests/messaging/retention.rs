@@ -207,3 +207,19 @@ async fn a_full_disk_refuses_sends_serves_consumers_holds_timers_back_and_recove
     rig.pass(8 * DAY).await;
     assert_eq!(rig.offsets(QUEUE).unwrap().end, sent + timers + 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn deleting_a_topic_frees_a_disk_that_its_timers_have_filled() {
+    let rig = Rig::new().await;
+    rig.disk.resize(16 << 20);
+    rig.put("stays", &[(DELAY_SECONDS, "600")]).await;
+    while rig.try_put("runaway", &"x".repeat(60_000), &[(DELAY_SECONDS, "900000")]).await.is_ok() {}
+    rig.delete_topic("runaway").unwrap().stored().await.unwrap();
+    rig.idle(8 * SECOND).await;
+
+    assert!(rig.status().log_bytes < 2 << 20, "{:?}", rig.status());
+    rig.pass(10 * MINUTE).await;
+    assert_eq!(rig.drain(pop()).await, ["stays"]);
+    rig.pass(11 * DAY).await;
+    assert_eq!(rig.status().pending_timers, 0);
+}

@@ -139,11 +139,13 @@ pub trait Disk: fmt::Debug + Send + Sync + 'static {
 }
 
 /// A second home for sealed segments. Its [`Disk`] finds a segment wherever it lies. The calls
-/// block, and are made by one caller at a time.
+/// block.
 pub trait Tier {
     /// Makes sure that the tier has a verified copy of a segment, and unless it is to `stay`,
     /// removes the local one. Says whether anything has changed.
     fn offload(&self, segment: u64, stay: bool) -> io::Result<bool>;
+    /// Whether a segment has left the local disk.
+    fn has_only_copy(&self, segment: u64) -> bool;
     /// Removes the copies of segments that have since been rewritten or removed.
     fn sweep(&self) -> io::Result<()>;
 }

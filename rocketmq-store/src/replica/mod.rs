@@ -39,6 +39,7 @@ const PIECE_BYTES: u64 = 1 << 20;
 pub struct History {
     salt: Salt,
     has_records: bool,
+    is_whole: bool,
     /// The last segment of each term, and its end.
     terms: Vec<(Header, u64)>,
 }
@@ -182,7 +183,12 @@ impl<S: State> Store<S> {
             .into_iter()
             .filter(|_| log.term.is_none())
             .for_each(|last| last.1 = log.mark());
-        History { salt: log.salt, has_records: !log.catalog.queues.is_empty(), terms }
+        History {
+            salt: log.salt,
+            has_records: !log.catalog.queues.is_empty(),
+            is_whole: !log.catalog.is_broken,
+            terms,
+        }
     }
 
     /// The position up to which a replica's log is the same as this one, and from which this one
@@ -196,9 +202,16 @@ impl<S: State> Store<S> {
             let same = replica.terms.iter().find(|(theirs, _)| theirs.term == header.term)?;
             Some(same.1.min(*end))
         });
+        let (shared, catalog) = (shared.unwrap_or(0), &self.lock().log.catalog);
+        // After so long, its disk may be full of what has expired, and it would never learn of a
+        // key's deletion that has been thinned out. One that is catching up is not sent back.
+        if replica.is_whole
+            && catalog.within(shared..catalog.released).iter().any(|it| it.is_thinned)
+        {
+            return Ok(0);
+        }
         // A thinned segment cannot be continued, only copied.
-        let shared = shared.unwrap_or(0);
-        let thinned = self.lock().log.catalog.segment(shared).filter(|it| it.is_thinned);
+        let thinned = catalog.segment(shared).filter(|it| it.is_thinned);
         Ok(thinned.map_or(shared, |thinned| thinned.header.previous_end))
     }
 

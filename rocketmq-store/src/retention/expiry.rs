@@ -98,6 +98,16 @@ impl Log {
         hull.into_iter().for_each(|hull| self.note(Note::Doubt(hull)));
     }
 
+    /// Has the segments with pending timers reviewed, since some of those are no longer wanted.
+    pub fn doubt_timers(&mut self) {
+        let shelves = self.catalog.shelves.iter().filter(|(_, shelf)| shelf.pending > 0);
+        let mut segments = shelves.map(|(id, _)| id.segment);
+        if let Some(first) = segments.next() {
+            let last = segments.next_back().unwrap_or(first);
+            self.note(Note::Doubt(first..last + 1));
+        }
+    }
+
     /// Makes a queue start at `first`, and says whether it started earlier.
     fn trim(&mut self, queue: QueueId, first: u64) -> bool {
         let is_earlier = self.catalog.queues.get(&queue).is_some_and(|it| it.offsets.start < first);

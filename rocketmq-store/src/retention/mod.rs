@@ -9,7 +9,7 @@
 //! |---|---|
 //! | That the owner [holds](crate::State::held) | Always |
 //! | In a queue | Until it expires there, or the owner says that it is superseded |
-//! | That is a timer | Until it is taken |
+//! | That is a timer | Until it is taken, or no longer [wanted](crate::State::wants_timer) |
 //! | Of any other kind | Until its segment is released |
 //!
 //! Changes and notes are never live: a segment is thinned only once the state is restated after it.

@@ -26,6 +26,7 @@ struct Census {
     /// Those that are in a queue, timers or held, by position.
     known: Vec<(Location, Fate)>,
     is_released: bool,
+    is_only_in_tier: bool,
 }
 
 /// The first that applies counts.
@@ -84,7 +85,7 @@ impl<S: State> Store<S> {
         let has_cause = census.is_released || is_short || census.bytes(Fate::Dead) > 0;
         let has_leftovers = census.is_released && census.bytes(Fate::Awaited) > 0;
         if has_cause && pays(kept, segment.size()) {
-            let mark = self.prepare_rewrite(&segment, kept)?;
+            let mark = self.prepare_rewrite(&segment, &census)?;
             self.progress().wait(mark).await?;
             let (writer, core) = (self.writer.clone(), self.reader.core.clone());
             let rewrite = move || {
@@ -118,38 +119,58 @@ impl<S: State> Store<S> {
         let (is_released, superseded) =
             (segment.end <= self.lock().log.released(), superseded.to_vec());
         let walk = move || {
-            core.walk(base, (0, (0, 0)), Wait::AsNeeded, |known: &mut Vec<_>, key, row| {
-                let fate = match Family::of(key) {
-                    Family::Hash => return false,
-                    _ if superseded.binary_search(&row.at.position).is_ok() => Fate::Dead,
-                    _ if !core.log.lock().catalog.needs(base, key, &row) => Fate::Dead,
-                    Family::Queue => Fate::Queued,
-                    Family::Timer => Fate::Awaited,
-                };
-                known.push((row.at, fate));
-                true
-            })
+            core.walk(
+                base,
+                (0, (0, 0)),
+                Wait::AsNeeded,
+                |(known, timers): &mut (Vec<_>, Vec<_>), key, row| {
+                    let is_needed = || core.log.lock().catalog.needs(base, key, &row);
+                    match Family::of(key) {
+                        Family::Hash => return false,
+                        _ if superseded.binary_search(&row.at.position).is_ok() || !is_needed() => {
+                            known.push((row.at, Fate::Dead))
+                        }
+                        Family::Queue => known.push((row.at, Fate::Queued)),
+                        Family::Timer => timers.push(row),
+                    }
+                    true
+                },
+            )
         };
-        let mut known = self.reader.core.files.spawn(walk).await?;
-        self.lock().state.held(&mut |at| {
-            known.extend((base..segment.end).contains(&at.position).then_some((at, Fate::Awaited)));
-        });
+        let (mut known, timers) = self.reader.core.files.spawn(walk).await?;
+        {
+            let state = &self.lock().state;
+            let fate = |tag| if state.wants_timer(tag) { Fate::Awaited } else { Fate::Dead };
+            known.extend(timers.into_iter().map(|row| (row.at, fate(row.tag))));
+            state.held(&mut |at| {
+                known.extend(
+                    (base..segment.end).contains(&at.position).then_some((at, Fate::Awaited)),
+                );
+            });
+        }
+        let disk = self.reader.core.files.disk.clone();
         let sort = move || {
             known.sort_unstable();
             known.dedup_by_key(|(at, _)| at.position);
-            Ok(Census { known, is_released })
+            let is_only_in_tier = disk.tier().is_some_and(|tier| tier.has_only_copy(base));
+            Ok(Census { known, is_released, is_only_in_tier })
         };
         self.reader.core.files.spawn(sort).await
     }
 
     /// Makes sure of room, and of a restatement. Returns how far the log must be stored first.
-    fn prepare_rewrite(&self, segment: &Segment, kept: u64) -> Result<u64> {
-        let mut locked = self.lock();
-        locked.log.check_room(Need::Relief, kept)?;
+    fn prepare_rewrite(&self, segment: &Segment, census: &Census) -> Result<u64> {
+        let (mut locked, kept) = (self.lock(), census.kept_bytes(segment));
+        match census.is_only_in_tier && kept > 0 {
+            // That frees nothing here, and takes room until it is back in the tier.
+            true => locked.log.check_room(Need::Records, kept + locked.log.space().1)?,
+            false => locked.log.check_room(Need::Relief, kept)?,
+        }
         if locked.log.catalog.is_broken {
             return Err(Error::ReadOnly("this node is catching up"));
         }
         if locked.log.catalog.restated_at < segment.end {
+            // A replica fails here, and waits for its master to do this.
             locked.log.check_for(Need::Relief)?;
             locked.restate();
         }
@@ -167,11 +188,10 @@ impl Log {
     fn next_to_review(&mut self, from: u64, superseded: &[u64]) -> Option<Segment> {
         self.seal_if_short_of_room();
         let (catalog, filed, is_short) = (&self.catalog, self.filed(), self.is_short_of_room());
-        // A replica has to wait for its master to restate.
-        let limit = if self.term.is_some() { u64::MAX } else { catalog.restated_at };
         // To restate for the sake of the last restatement would never end.
-        let has_news = catalog.restated_at == 0
-            || filed.last().is_some_and(|it| it.base() > catalog.restated_at);
+        let has_news = self.term.is_some()
+            && (catalog.restated_at == 0
+                || filed.last().is_some_and(|it| it.base() > catalog.restated_at));
         let is_news = |it: &Segment| has_news || it.end <= catalog.restated_at;
         let is_suspect = |it: &&Segment| {
             it.doubts > 0
@@ -179,11 +199,7 @@ impl Log {
                 || (is_short && !it.is_thinned && pays(it.record_bytes, it.size()) && is_news(it))
         };
         let unseen = &filed[filed.partition_point(|it| it.base() < from)..];
-        unseen
-            .iter()
-            .take_while(|it| it.end <= limit && !catalog.is_broken)
-            .find(is_suspect)
-            .copied()
+        unseen.iter().take_while(|_| !catalog.is_broken).find(is_suspect).copied()
     }
 
     /// Clears the doubts that a review began with, unless there are new ones.

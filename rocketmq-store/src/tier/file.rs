@@ -2,11 +2,18 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::ReadLevel;
-use super::objects::Objects;
+use super::objects::{Objects, Patience};
 use super::receipt::Receipt;
 use crate::disk::File;
+
+/// The rest keeps the readers of a tier that is away from each holding a thread.
+const ONLY_COPY: Patience = Patience { time: Duration::from_secs(5), rest: Duration::from_secs(1) };
+/// Timers and replicas read such files too, and must hardly notice an outage.
+const SECOND_COPY: Patience =
+    Patience { time: Duration::from_millis(500), rest: Duration::from_secs(60) };
 
 #[derive(Debug)]
 pub(super) struct TieredFile {
@@ -35,7 +42,8 @@ impl File for TieredFile {
         if self.read_cached_at(buffer, offset) {
             return Ok(size);
         }
-        match (self.objects.read(&self.receipt, buffer, offset), &self.local) {
+        let patience = if self.local.is_some() { SECOND_COPY } else { ONLY_COPY };
+        match (self.objects.read(&self.receipt, buffer, offset, patience), &self.local) {
             (Err(_), Some(local)) => local.read_at(buffer, offset),
             (read, _) => read.map(|()| size),
         }

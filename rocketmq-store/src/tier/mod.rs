@@ -4,6 +4,7 @@
 //! may the local file go. The receipt also holds the segment's header, so a store starts, and takes
 //! writes, while the tier is away. Where a local file and a receipt disagree, the file is right.
 
+mod bucket;
 mod file;
 mod objects;
 mod receipt;
@@ -15,9 +16,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::bucket::Bucket;
 use self::file::TieredFile;
+pub use self::objects::Home;
 use self::objects::Objects;
-pub use self::objects::{Bucket, Home};
 use self::receipt::Receipt;
 use crate::disk::{Access, Disk, Draft, File, FileName, Folder, Space, Tier};
 use crate::error::{Error, Result};
@@ -42,6 +44,8 @@ pub struct TieredDisk {
     level: ReadLevel,
     /// Held while a segment's file or receipt is replaced or removed; never while the tier is called.
     books: Mutex<Books>,
+    /// Held through each upload and sweep, or a sweep could take an upload's objects for strays.
+    turn: Mutex<()>,
 }
 
 #[derive(Debug, Default)]
@@ -73,7 +77,7 @@ impl TieredDisk {
         let objects = Objects::new(local.clone(), home, name);
         let path = local.path(FileName::TierFolder);
         let objects = objects.map_err(|cause| Error::io("set up", path, cause))?.into();
-        Ok(Self { local, objects, level, books: Mutex::default() })
+        Ok(Self { local, objects, level, books: Mutex::default(), turn: Mutex::default() })
     }
 
     /// The local file of a segment, and what a receipt for it would say.
@@ -104,6 +108,7 @@ impl TieredDisk {
 
 impl Tier for TieredDisk {
     fn offload(&self, base: u64, stay: bool) -> io::Result<bool> {
+        let _turn = self.turn.lock();
         if self.books.lock().copied.get(&base).is_some_and(|&is_local| stay || !is_local) {
             return Ok(false);
         }
@@ -133,7 +138,12 @@ impl Tier for TieredDisk {
         Ok(true)
     }
 
+    fn has_only_copy(&self, base: u64) -> bool {
+        matches!(if_found(self.local.open(FileName::Segment(base), Access::Scattered)), Ok(None))
+    }
+
     fn sweep(&self) -> io::Result<()> {
+        let _turn = self.turn.lock();
         let changed = self.books.lock().changed.replace(BTreeSet::new());
         if changed.as_ref().is_some_and(BTreeSet::is_empty) {
             return Ok(());

@@ -1,11 +1,12 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use rocketmq_common::Clock;
-use rocketmq_store::{Error, MemoryDisk, Options, Store};
+use rocketmq_store::{Error, MemoryDisk, Options, Retention, Store};
 
 use crate::{
-    Count, HOUR, LASTING, QUEUE, START, age, fill, fill_mixed, mixed_retention, small_segments,
-    stored, verify,
+    Count, HOUR, LASTING, QUEUE, START, age, file_all, fill, fill_mixed, mixed_retention,
+    small_segments, stored, verify,
 };
 
 async fn open_replica(disk: &MemoryDisk) -> Result<Store<Count>, Error> {
@@ -38,8 +39,10 @@ async fn follow(
         replica.confirm(from);
     }
     stored(&replica).await?;
-    replica.tidy(&[]).await?;
-    Ok(replica)
+    match replica.tidy(&[]).await {
+        Ok(()) | Err(Error::ReadOnly(_)) => Ok(replica),
+        Err(error) => Err(error),
+    }
 }
 
 async fn assert_same(master: &Store<Count>, replica: &Store<Count>) {
@@ -89,4 +92,37 @@ async fn a_replica_may_not_lead_between_a_thinned_segment_and_the_restatement() 
     assert_eq!(verify(&replica, LASTING).await.unwrap(), 0..1000);
     assert!(matches!(replica.lead(1).await, Err(Error::Diverged(_))));
     assert_same(&master, &follow(&master, &disk.after_kill(), usize::MAX).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_replica_that_was_away_for_longer_than_the_retention_keeps_nothing_that_the_master_dropped()
+ {
+    let (clock, disk) = (Clock::manual(START), MemoryDisk::default());
+    let master = Store::open(Arc::new(MemoryDisk::default()), small_segments(), clock.clone());
+    let (master, for_ever) =
+        (master.await.unwrap(), Retention { queues: Duration::MAX, ..Retention::of(HOUR) });
+    let value = fill(&master, 1).await[0];
+    file_all(&master).await.unwrap();
+    drop(follow(&master, &disk, usize::MAX).await.unwrap());
+
+    let deletion = fill(&master, 2).await[0];
+    age(&master, &clock, 2 * HOUR, &for_ever).await;
+    master.tidy(&[value.position, deletion.position]).await.unwrap();
+    let replica = follow(&master, &disk.after_kill(), usize::MAX).await.unwrap();
+    assert_eq!(replica.reader().queue(QUEUE, 0, 1).await.unwrap()[0].order, 2);
+}
+
+#[tokio::test]
+async fn a_replica_is_done_with_a_released_segment_that_needs_no_rewrite() {
+    let (clock, disk) = (Clock::manual(START), MemoryDisk::default());
+    let master = Store::open(Arc::new(MemoryDisk::default()), small_segments(), clock.clone());
+    let master = master.await.unwrap();
+    (0..200).for_each(|_| _ = crate::append(&master, LASTING).unwrap());
+    age(&master, &clock, 6 * HOUR, &mixed_retention()).await;
+
+    let replica = follow(&master, &disk, usize::MAX).await.unwrap();
+    tokio::task::yield_now().await;
+    replica.tidy(&[]).await.unwrap();
+    let log = &replica.lock().log;
+    assert!(log.released() > 0 && !log.has_leftovers());
 }
