@@ -81,6 +81,9 @@ impl BridgeConfig {
         let mut config = Self::default();
         let [deliveries, own, consumer, provider] =
             [DELIVER, "bridge.", "reactor.dubbo.", "dubbo."].map(|prefix| take(file, prefix));
+        if file.format == Format::Properties {
+            [&deliveries, &own].into_iter().try_for_each(refuse_decoration)?;
+        }
         for (group, keys) in by_group(&deliveries)? {
             config.deliveries.push(read_delivery(group, &keys)?);
         }
@@ -182,6 +185,17 @@ fn by_group(all: &Source) -> Result<BTreeMap<&str, Source>, ConfigError> {
 
 fn read<C: Default>(keys: &'static [Key<C>], source: &Source) -> Result<C, ConfigError> {
     Ok(Schema { keys, foreign: &[] }.load(source, C::default())?.config)
+}
+
+/// In a properties file, quotes and a comment become part of the value: a tag that nothing has, or
+/// a method that nobody serves.
+fn refuse_decoration(keys: &Source) -> Result<(), ConfigError> {
+    let is_decorated = |Assignment { key, value, .. }: &&Assignment| {
+        key != "bridge.secretKey" && (value.starts_with('"') || value.contains(" #"))
+    };
+    keys.assignments.iter().find(is_decorated).map_or(Ok(()), |found| {
+        Err(keys.error(found, format!("`{}` takes no quotes, and no comment after it", found.key)))
+    })
 }
 
 fn refuse_any(keys: &Source, why: &str) -> Result<(), ConfigError> {

@@ -246,6 +246,7 @@ fn a_key_that_is_wrong_or_would_do_nothing_is_refused_at_its_line() {
         ),
         ("bridge.deliver.g.concurrency=0", ":4: `concurrency`: expected 1 to"),
         ("bridge.deliver.g.sql=a >", ":1: `bridge.deliver.g`: "),
+        ("bridge.deliver.g.tags=paid # for now", ":4: `bridge.deliver.g.tags` takes no quotes"),
         ("bridge.deliver.h.topic=t", ":4: `bridge.deliver.h`: it needs"),
         ("bridge.deliver.topic=t", ":4: a delivery's keys go under its consumer group"),
         ("bridge.accessKey=a", ":4: `bridge.accessKey` and `bridge.secretKey` go together"),
