@@ -9,68 +9,20 @@ import contextlib
 import json
 import multiprocessing
 import os
-import re
 import socket
 import statistics
-import struct
 import subprocess
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from http.client import HTTPConnection
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
-SEND, COMMIT, CREATE_TOPICS, TOPIC_CONFIGS, TOPIC_NAMES, LAG, GROUP = 10, 15, 18, 21, 206, 208, 352
+from driver import Remoting, serve
+
+COMMIT, TOPIC_CONFIGS, TOPIC_NAMES, LAG, GROUP = 15, 21, 206, 208, 352
 REGISTRATION_SECONDS = 10
-
-
-@dataclass
-class Server:
-    pid: int
-    namesrv_port: int
-    broker_port: int
-
-
-class Remoting:
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port))
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.replies = self.socket.makefile("rb")
-
-    def call(self, code: int, body: bytes = b"", **fields: object) -> bytes:
-        header = json.dumps({"code": code, "version": 515, "extFields": {k: str(v) for k, v in fields.items()}})
-        self.socket.sendall(struct.pack(">II", 4 + len(header) + len(body), len(header)) + header.encode() + body)
-        length, header_length = struct.unpack(">II", self.replies.read(8))
-        reply = json.loads(self.replies.read(header_length))
-        if reply["code"] != 0:
-            raise RuntimeError(reply)
-        return self.replies.read(length - 4 - header_length)
-
-    def send(self, topic: str, queue: int) -> None:
-        fields = {"producerGroup": "p", "defaultTopic": "TBW102", "defaultTopicQueueNums": 1, "bornTimestamp": 1}
-        self.call(SEND, b"x" * 1024, topic=topic, queueId=queue, sysFlag=0, flag=0, **fields)
-
-    def create(self, names: list[str], queues: int) -> None:
-        topics = [{"topicName": name, "readQueueNums": queues, "writeQueueNums": queues, "perm": 6} for name in names]
-        self.call(CREATE_TOPICS, json.dumps({"topicConfigList": topics}).encode())
-
-
-@contextlib.contextmanager
-def serve(binary: Path, settings: str) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as directory:
-        Path(directory, "broker.conf").write_text(settings)
-        arguments = "serve -c broker.conf --port 0 --namesrv-port 0 --grpc-port 0 --log-filter error".split()
-        command = ["taskset", "--cpu-list", "0", str(binary), *arguments]
-        with subprocess.Popen(command, cwd=directory, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                assert process.stdout
-                ports = re.findall(r" on [\d.]+:(\d+)", process.stdout.readline())
-                yield Server(process.pid, int(ports[0]), int(ports[1]))
-            finally:
-                process.kill()
 
 
 def prometheus() -> tuple[str, Callable[[], bytes]]:
