@@ -6,13 +6,11 @@ use rocketmq_common::{
     Attributes, GroupConfig, MessageQueue, OffsetId, Timestamp, TopicConfig, name, property,
 };
 use rocketmq_remoting::body::{
-    self, ConsumeStats, ConsumerConnections, GroupTable, QueueProgress, QueueStats, ResetOffsets,
-    TopicList, TopicStats,
+    self, ConsumerConnections, GroupTable, QueueProgress, QueueStats, ResetOffsets, TopicList,
 };
 use rocketmq_remoting::header::{
-    DeleteGroup, DeleteTopicInNamesrv, GetConsumeStats, GetConsumerConnections, GetMaxOffset,
-    GetMinOffset, OfTopic, OffsetReply, QueryMessage, ResetOffset, SearchOffset, UpdateTopic,
-    ViewMessage,
+    DeleteGroup, DeleteTopicInNamesrv, GetConsumerConnections, GetMaxOffset, GetMinOffset, OfTopic,
+    OffsetReply, QueryMessage, ResetOffset, SearchOffset, UpdateTopic, ViewMessage,
 };
 use rocketmq_remoting::{Frame, Request, RequestCode, ResponseCode};
 
@@ -25,7 +23,7 @@ const MAX_FOUND: i32 = 64;
 /// repeating it is safe.
 #[derive(Clone, Debug)]
 pub struct Admin {
-    client: Client,
+    pub(crate) client: Client,
     cluster: Option<String>,
 }
 
@@ -69,6 +67,11 @@ impl Admin {
 
     /// Creates a topic on every broker, or changes it. Attributes that it does not name are kept.
     pub async fn put_topic(&self, topic: &TopicConfig) -> Result<()> {
+        self.put_topic_on(self.brokers().await?, topic).await
+    }
+
+    /// The same on the named brokers alone.
+    pub async fn put_topic_on(&self, brokers: Vec<String>, topic: &TopicConfig) -> Result<()> {
         name::check_topic(&topic.name)?;
         let changes = additions(&topic.attributes)?;
         let changes: Vec<String> =
@@ -84,7 +87,7 @@ impl Admin {
             order: topic.order,
             attributes: Some(&changes.join(",")),
         };
-        self.ask_each(self.brokers().await?, &request, &[]).await?;
+        self.ask_each(brokers, &request, &[]).await?;
         self.client.0.routing.forget(&topic.name);
         Ok(())
     }
@@ -100,6 +103,11 @@ impl Admin {
         }
         client.0.routing.forget(topic);
         Ok(())
+    }
+
+    /// Removes a topic's messages. Its settings and groups stay. Apache's brokers refuse.
+    pub async fn purge_topic(&self, topic: &str) -> Result<()> {
+        self.ask_holders(topic, &(RequestCode::PurgeTopic, &OfTopic { topic })).await.map(drop)
     }
 
     /// The names of all topics, the built-in ones included.
@@ -122,9 +130,7 @@ impl Admin {
 
     /// The offsets that each of a topic's queues holds.
     pub async fn queues(&self, topic: &str) -> Result<BTreeMap<MessageQueue, QueueStats>> {
-        let replies =
-            self.ask_holders(topic, &(RequestCode::GetTopicStats, &OfTopic { topic })).await?;
-        merge(replies, |reply| Ok(reply.json::<TopicStats>()?.queues.0))
+        Ok(self.topic_stats(topic).await?.queues.0)
     }
 
     /// The offset of a place in a queue.
@@ -192,11 +198,7 @@ impl Admin {
         group: &str,
         topic: &str,
     ) -> Result<BTreeMap<MessageQueue, QueueProgress>> {
-        let request =
-            GetConsumeStats { consumer_group: group, topic: Some(topic), topic_list: None };
-        merge(self.ask_holders(topic, &request).await?, |reply| {
-            Ok(reply.json::<ConsumeStats>()?.queues.0)
-        })
+        Ok(self.group_stats(group, Some(topic)).await?.queues.0)
     }
 
     /// Moves a group's offsets in a topic, whether or not it is consuming, and returns the new ones.
@@ -277,14 +279,14 @@ impl Admin {
         self.cluster.as_ref().is_none_or(|cluster| *cluster == broker.cluster)
     }
 
-    async fn holders(&self, topic: &str) -> Result<Vec<String>> {
+    pub(crate) async fn holders(&self, topic: &str) -> Result<Vec<String>> {
         let route = self.client.fetch_route(topic).await?;
         let managed = route.data().brokers.iter().filter(|broker| self.manages(broker));
         let names: Vec<String> = managed.map(|broker| broker.broker_name.clone()).collect();
         if names.is_empty() { Err(Error::TopicNotFound(topic.to_owned())) } else { Ok(names) }
     }
 
-    async fn ask_holders(
+    pub(crate) async fn ask_holders(
         &self,
         topic: &str,
         request: &impl Request,
@@ -307,7 +309,7 @@ impl Admin {
     }
 }
 
-fn merge<K: Ord, V>(
+pub(crate) fn merge<K: Ord, V>(
     replies: Vec<(String, Frame)>,
     read: impl Fn(&Frame) -> Result<BTreeMap<K, V>>,
 ) -> Result<BTreeMap<K, V>> {

@@ -37,6 +37,7 @@ mod client;
 mod consumer;
 mod error;
 mod inbound;
+mod inspect;
 mod local;
 mod membership;
 mod message;
@@ -53,6 +54,7 @@ pub use consumer::{
     PullBuilder, PullConsumer, Pulled, PushBuilder, PushConsumer, lease_topic, leases,
 };
 pub use error::{Error, Result};
+pub use inspect::{Look, Replica};
 pub use local::{LocalBroker, Stored};
 pub use message::Message;
 pub use producer::{Producer, Sent, Transaction, TransactionProducer, Verdict};

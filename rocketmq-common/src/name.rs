@@ -6,6 +6,8 @@ pub const AUTO_CREATE_TOPIC: &str = "TBW102";
 pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 /// Where a half message goes when its producer never gives a verdict.
 pub const DISCARDED_TRANSACTIONS_TOPIC: &str = "TRANS_CHECK_MAX_TIME_TOPIC";
+/// The consumer group in which tools look at messages.
+pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
 /// Followed by a group's name, the topic of its retries.
 pub const RETRY_PREFIX: &str = "%RETRY%";
 /// Followed by a group's name, the topic of its dead letters.

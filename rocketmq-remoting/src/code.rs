@@ -146,6 +146,8 @@ request_codes! {
     FetchLog = 7012, "Ours alone: a replica waits for more of the log.";
     ConfirmLog = 7013, "Ours alone: a replica says how far it has stored the log.";
     PurgeTopic = 7021, "Ours alone: removes a topic's messages, and keeps the topic.";
+    ListTimers = 7101, "Ours alone: lists the timer messages that are due first.";
+    ListTransactions = 7102, "Ours alone: lists the oldest open transactions.";
     GetMaintenanceCapabilities = 6001, "Describes the maintenance policy and the store.";
     CreateCheckpoint = 6003, "Copies the store, as a backup.";
     VerifyCheckpoint = 6004, "Checks the form of a checkpoint's manifest.";

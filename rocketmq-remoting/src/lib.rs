@@ -61,7 +61,7 @@ pub use handler::{Answered, BoxFuture, Handler, NoRequests, Responder};
 pub use pool::{Connector, Pool, Tcp};
 pub use reply::Reply;
 pub use served::Served;
-pub use server::Server;
+pub use server::{Pipes, Server};
 
 /// The protocol version in our frames: that of Apache RocketMQ 5.5.1.
 pub const VERSION: i32 = 515;

@@ -68,7 +68,12 @@ impl Server {
 
     /// A connector that reaches this server through memory, whatever address it is given.
     pub fn in_process(&self) -> Arc<dyn Connector> {
-        self.shared.clone()
+        self.pipes().connector_for(Endpoints::IN_PROCESS.peer)
+    }
+
+    /// Makes such connectors for a program that acts on behalf of others.
+    pub fn pipes(&self) -> Pipes {
+        Pipes(self.shared.clone())
     }
 
     /// Stops accepting, answers or refuses every request in progress, and waits until all
@@ -112,19 +117,35 @@ impl Shared {
     }
 }
 
+/// The way to a [`Server`] through memory.
+#[derive(Clone)]
+pub struct Pipes(Arc<Shared>);
+
+impl Pipes {
+    /// A connector whose connections the server takes to come from `peer`.
+    pub fn connector_for(&self, peer: SocketAddr) -> Arc<dyn Connector> {
+        Arc::new(Pipe { server: self.0.clone(), peer })
+    }
+}
+
+struct Pipe {
+    server: Arc<Shared>,
+    peer: SocketAddr,
+}
+
 #[async_trait]
-impl Connector for Shared {
+impl Connector for Pipe {
     async fn connect(
         &self,
         _: &str,
         options: Options,
         handler: Box<dyn Handler>,
     ) -> io::Result<Connection> {
-        if self.stopping.is_cancelled() {
+        if self.server.stopping.is_cancelled() {
             return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the server has stopped"));
         }
         let (client_end, server_end) = tokio::io::duplex(PIPE_BYTES);
-        self.serve(server_end, Endpoints::IN_PROCESS);
+        self.server.serve(server_end, Endpoints { peer: self.peer, ..Endpoints::IN_PROCESS });
         Ok(Connection::open(client_end, Endpoints::IN_PROCESS, options, handler))
     }
 }

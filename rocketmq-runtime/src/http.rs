@@ -1,4 +1,4 @@
-//! The small HTTP server behind the probes and the metrics.
+//! The small HTTP server behind the probes, the metrics and the console.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -21,7 +21,8 @@ use crate::ChildServiceContext;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Answers one request on each connection, which may last for `patience`, until `context` stops.
-pub(crate) fn serve<F: Future<Output = Response<String>> + Send + 'static>(
+/// The request's extensions hold the peer's `SocketAddr`.
+pub fn serve<F: Future<Output = Response<String>> + Send + 'static>(
     listener: TcpListener,
     context: &ChildServiceContext,
     patience: Duration,
@@ -30,12 +31,13 @@ pub(crate) fn serve<F: Future<Output = Response<String>> + Send + 'static>(
     let connections = context.clone();
     context.spawn_until_stopped(async move {
         loop {
-            let Ok((socket, _)) = listener.accept().await else {
+            let Ok((socket, peer)) = listener.accept().await else {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
             let answer = answer.clone();
-            let service = service_fn(move |request| {
+            let service = service_fn(move |mut request: Request<Incoming>| {
+                request.extensions_mut().insert(peer);
                 let response = answer(request);
                 async { Ok::<_, Infallible>(response.await) }
             });

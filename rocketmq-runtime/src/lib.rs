@@ -31,7 +31,7 @@
 pub mod config;
 mod context;
 mod directory;
-mod http;
+pub mod http;
 mod lifecycle;
 mod listen;
 pub mod observe;

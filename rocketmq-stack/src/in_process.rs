@@ -13,7 +13,9 @@ use rocketmq_broker::{Broker, BrokerBootstrap, Error, NewTopic, Running, SendOpt
 use rocketmq_client::{Client, ClientBuilder, LocalBroker, Stored};
 use rocketmq_common::{Message, OffsetId};
 use rocketmq_namesrv::NameServer;
-use rocketmq_remoting::{BoxFuture, Connection, Connector, Endpoints, Handler, Options, Refusal};
+use rocketmq_remoting::{
+    BoxFuture, Connection, Connector, Endpoints, Handler, Options, Pipes, Refusal,
+};
 
 use crate::standalone::dialable;
 
@@ -23,7 +25,7 @@ const NAME_SERVER: &str = "in-process:0";
 /// The ways into a running server, which owns this.
 pub(crate) struct Entrances {
     name_server: Arc<dyn Connector>,
-    broker: Arc<dyn Connector>,
+    broker: Pipes,
     /// What routes may call the broker.
     addresses: Vec<String>,
     /// For other brokers that have registered with the name server.
@@ -46,7 +48,7 @@ impl Entrances {
         let is_direct = running.security().guard.is_none() && running.node().is_none();
         Self {
             name_server: name_server.trusted_connector(),
-            broker: running.facade().connector(),
+            broker: running.facade().pipes().clone(),
             addresses: main.advertised.clone().into_iter().chain(addresses).collect(),
             others: running.security().transport().map_err(io::Error::other),
             direct: is_direct.then(|| Direct {
@@ -57,10 +59,12 @@ impl Entrances {
         }
     }
 
-    fn to(&self, address: &str) -> io::Result<Arc<dyn Connector>> {
+    fn to(&self, address: &str, peer: SocketAddr) -> io::Result<Arc<dyn Connector>> {
         match &self.others {
             _ if address == NAME_SERVER => Ok(self.name_server.clone()),
-            _ if self.addresses.iter().any(|own| own == address) => Ok(self.broker.clone()),
+            _ if self.addresses.iter().any(|own| own == address) => {
+                Ok(self.broker.connector_for(peer))
+            }
             Ok(others) => Ok(others.clone()),
             Err(why) => Err(io::Error::other(why.to_string())),
         }
@@ -68,12 +72,25 @@ impl Entrances {
 }
 
 /// What clients hold. It keeps no server alive, and can be led to the one that follows a restart.
-#[derive(Default)]
-pub(crate) struct Passage(RwLock<Weak<Entrances>>);
+pub(crate) struct Passage {
+    entrances: RwLock<Weak<Entrances>>,
+    /// Where the broker takes the clients to be.
+    peer: SocketAddr,
+}
+
+impl Default for Passage {
+    fn default() -> Self {
+        Self::new(Weak::new(), Endpoints::IN_PROCESS.peer)
+    }
+}
 
 impl Passage {
+    pub fn new(entrances: Weak<Entrances>, peer: SocketAddr) -> Self {
+        Self { entrances: entrances.into(), peer }
+    }
+
     pub fn lead_to(&self, entrances: &Arc<Entrances>) {
-        *self.0.write() = Arc::downgrade(entrances);
+        *self.entrances.write() = Arc::downgrade(entrances);
     }
 
     pub fn client_builder(self: Arc<Self>) -> ClientBuilder {
@@ -81,7 +98,7 @@ impl Passage {
     }
 
     fn entrances(&self) -> Option<Arc<Entrances>> {
-        self.0.read().upgrade()
+        self.entrances.read().upgrade()
     }
 }
 
@@ -94,7 +111,7 @@ impl Connector for Passage {
         handler: Box<dyn Handler>,
     ) -> io::Result<Connection> {
         let stopped = || io::Error::new(io::ErrorKind::ConnectionRefused, "the server has stopped");
-        let connector = self.entrances().ok_or_else(stopped)?.to(address)?;
+        let connector = self.entrances().ok_or_else(stopped)?.to(address, self.peer)?;
         connector.connect(address, options, handler).await
     }
 }
@@ -109,8 +126,7 @@ impl LocalBroker for Passage {
         let entrances = self.entrances()?;
         let Direct { broker, store_host, .. } =
             entrances.direct.as_ref().filter(|it| it.name == name)?;
-        let message =
-            Message { born_host: Endpoints::IN_PROCESS.peer, store_host: *store_host, ..message };
+        let message = Message { born_host: self.peer, store_host: *store_host, ..message };
         // With no template, no topic is created.
         let new_topic = NewTopic { template: "", queues: 0 };
         let options = SendOptions { queue_id: Some(queue_id), new_topic, ..SendOptions::default() };

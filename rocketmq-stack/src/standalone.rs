@@ -214,6 +214,13 @@ impl Standalone {
         passage.client_builder()
     }
 
+    /// Makes such clients for a gateway. The broker takes each to be at the address that it is made
+    /// with, so that policies and the audit log are about the gateway's own client.
+    pub fn clients_on_behalf(&self) -> impl Fn(SocketAddr) -> ClientBuilder + Send + Sync + use<> {
+        let entrances = Arc::downgrade(&self.entrances);
+        move |peer| Arc::new(Passage::new(entrances.clone(), peer)).client_builder()
+    }
+
     /// The address to give to clients in this process or on this host.
     pub fn namesrv_address(&self) -> SocketAddr {
         dialable(self.name_servers[0].1.address())

@@ -56,6 +56,28 @@ impl Reader {
         })
         .await
     }
+
+    /// The first `limit` pending timers, only to be looked at. Anyone may ask at any time.
+    pub async fn peek_timers(&self, limit: usize) -> Result<Vec<Row>> {
+        self.run(move |core, wait| {
+            let mut shelves: Vec<_> = core.log.lock().catalog.shelves.clone().into_iter().collect();
+            shelves.retain(|(_, shelf)| shelf.pending > 0);
+            shelves.sort_by_key(|(_, shelf)| shelf.earliest);
+            let mut rows: Vec<Row> = Vec::new();
+            for (id, shelf) in shelves {
+                if rows.len() == limit && rows.last().is_none_or(|last| last.order < shelf.earliest)
+                {
+                    break;
+                }
+                let query = Query { key: id.key, from: shelf.cursor, limit };
+                rows.extend(core.query(id.segment, query, wait)?);
+                rows.sort();
+                rows.truncate(limit);
+            }
+            Ok(rows)
+        })
+        .await
+    }
 }
 
 impl Log {

@@ -8,7 +8,7 @@ use std::fmt;
 
 use rocketmq_common::name;
 use rocketmq_remoting::body::{self, BodyError};
-use rocketmq_remoting::{Frame, RequestCode};
+use rocketmq_remoting::{Frame, RequestCode, header};
 use smallvec::SmallVec;
 
 use super::GrpcCall;
@@ -95,6 +95,14 @@ impl<'a> Asked<'a, '_> {
         self.each(names, |group| Need::group(actions, group))
     }
 
+    /// Whether a pull is a tool's and commits nothing, and so is a look-up like any other.
+    fn only_looks(&self) -> bool {
+        let commits_nothing =
+            |flags: &str| flags.parse::<i32>().is_ok_and(|it| it & header::Pull::COMMIT == 0);
+        self.values(&["consumerGroup"]).eq([name::TOOLS_GROUP])
+            && self.values(&["sysFlag"]).all(commits_nothing)
+    }
+
     /// A topic and the group that consumes it.
     fn consumption(&mut self, actions: &'static [Action]) -> &mut Self {
         self.topic(actions).group(actions, &["consumerGroup"])
@@ -145,6 +153,7 @@ pub(super) fn remoting<'a>(
         GetRoute if ask.values(&["topic"]).eq([name::AUTO_CREATE_TOPIC]) => ask,
         GetRoute => ask.topic(FIND),
 
+        Pull if ask.only_looks() => ask.topic(READ),
         Pull | LitePull | Pop | PopLite | Peek | Notification | Ack | AckLite
         | ChangeInvisibleTime => ask.consumption(SUB),
         QueryConsumerOffset | PollingInfo => ask.consumption(READ),
@@ -228,6 +237,7 @@ pub(super) fn remoting<'a>(
         }
 
         GetBrokerConfig | GetBrokerRuntimeInfo | ViewBrokerStats | GetBrokerConsumeStats
+        | ListTimers | ListTransactions
         | GetBrokerLiteInfo | GetProducerConnections | GetAllProducers | GetNamesrvConfig
         | GetClusterInfo | GetBrokerMemberGroup | GetKv | GetKvList | GetUser | ListUsers | GetAcl
         | ListAcls | GetHaStatus | GetControllerMetadata | GetSyncStateSets | GetBrokerEpochs => ask.cluster(GET, cluster),

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rocketmq_remoting::{Connection, Connector, Handler};
+use rocketmq_remoting::{Connection, Connector, Endpoints, Handler, Pipes};
 
 use crate::Broker;
 use crate::front::Front;
@@ -13,7 +13,7 @@ use crate::front::Front;
 pub struct ProxyBrokerFacade {
     pub(super) broker: Broker,
     pub(super) front: Front,
-    pub(super) connector: Arc<dyn Connector>,
+    pub(super) pipes: Pipes,
 }
 
 impl ProxyBrokerFacade {
@@ -24,7 +24,12 @@ impl ProxyBrokerFacade {
 
     /// A connector for remoting clients. Whatever address it is given, it leads to this broker.
     pub fn connector(&self) -> Arc<dyn Connector> {
-        self.connector.clone()
+        self.pipes.connector_for(Endpoints::IN_PROCESS.peer)
+    }
+
+    /// Makes connectors for clients that act on behalf of others.
+    pub fn pipes(&self) -> &Pipes {
+        &self.pipes
     }
 
     /// Answers the remoting requests of a connection that the caller has accepted. `store_host` is

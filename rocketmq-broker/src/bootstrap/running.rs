@@ -191,8 +191,7 @@ impl Host {
         }
         self.follow_log_filter();
         self.tasks.spawn_until_stopped(security.clone().run());
-        let facade =
-            ProxyBrokerFacade { broker: broker.clone(), front, connector: servers[0].in_process() };
+        let facade = ProxyBrokerFacade { broker: broker.clone(), front, pipes: servers[0].pipes() };
         Ok(Running {
             facade,
             announcer,

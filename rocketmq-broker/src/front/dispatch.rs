@@ -118,6 +118,8 @@ impl Handler for Dispatcher {
             GetSystemTopicsFromBroker => answer!(aside, system_topics),
             GetTopicStats => answer!(aside, topic_stats.await),
             QueryConsumeQueue => answer!(later, queue_entries),
+            ListTimers => answer!(later, list_timers),
+            ListTransactions => answer!(later, list_transactions),
             ResumeCheckHalfMessage => answer!(later, resume_half_message),
 
             UpdateGroup => answer!(now, update_group),

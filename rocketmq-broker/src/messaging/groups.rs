@@ -15,7 +15,7 @@ const MAX_GROUPS: usize = 1_000_000;
 
 /// The groups of Apache's tools, which work even where groups are not created on demand.
 fn is_built_in(group: &str) -> bool {
-    matches!(group, "TOOLS_CONSUMER" | "SELF_TEST_C_GROUP") || group.starts_with("CID_RMQ_SYS_")
+    matches!(group, name::TOOLS_GROUP | "SELF_TEST_C_GROUP") || group.starts_with("CID_RMQ_SYS_")
 }
 
 impl Ledger {

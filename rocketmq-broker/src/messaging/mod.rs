@@ -10,6 +10,7 @@ mod budget;
 mod compaction;
 mod figures;
 mod groups;
+mod held;
 #[cfg(feature = "import")]
 pub mod import;
 mod lite;
@@ -33,6 +34,7 @@ mod transactions;
 
 pub use ack::Claim;
 pub(crate) use figures::{Backlog, GroupFigures, TopicFigures};
+pub use held::Held;
 pub use lite::{LiteAction, LiteClientStatus, LiteStart, LiteSubscription, LiteTopicStatus};
 pub use lookup::{KeyKind, KeyQuery};
 pub use offsets::{Boundary, QueueRef, ResetTo};

@@ -21,7 +21,7 @@ const STEP_TIMERS: usize = 512;
 
 /// Timers are ordered by twice their due time, plus one unless they are recalls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Recall,
     Message,
 }
@@ -30,7 +30,7 @@ fn order(due: Timestamp, kind: Kind) -> u64 {
     due.0.saturating_mul(2) | kind as u64
 }
 
-fn from_order(order: u64) -> (Timestamp, Kind) {
+pub(super) fn from_order(order: u64) -> (Timestamp, Kind) {
     (Timestamp(order / 2), if order.is_multiple_of(2) { Kind::Recall } else { Kind::Message })
 }
 

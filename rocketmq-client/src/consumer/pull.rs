@@ -61,6 +61,33 @@ impl Client {
         let (client, group) = (self.clone(), group.into());
         PullBuilder { client, group, filters: BTreeMap::new(), batch: BATCH, wait: WAIT }
     }
+
+    pub(crate) async fn pull(
+        &self,
+        broker: &str,
+        request: &Pull<'_>,
+        filter: &Filter,
+    ) -> Result<Pulled> {
+        let wait = Duration::from_millis(request.suspend_timeout_millis as u64);
+        // Apache's broker looks for pulls whose time is up only every 5 s.
+        let timeout = wait.saturating_add(self.timeout()).saturating_add(Duration::from_secs(5));
+        let reply = self.call_broker(broker, request, &[], timeout).await?;
+        let has_moved = reply.status() == ResponseCode::PULL_OFFSET_MOVED;
+        let is_empty = matches!(
+            reply.status(),
+            ResponseCode::PULL_NOT_FOUND | ResponseCode::PULL_RETRY_IMMEDIATELY
+        );
+        let reply = if has_moved || is_empty { reply } else { reply.success()? };
+
+        let mut messages = Received::split(&reply.body, broker)?;
+        // Apache's broker compares only the hashes of tags.
+        if !filter.is_all() && !filter.is_sql() {
+            messages.retain(|message| filter.matches(message.record().properties()));
+        }
+        let PullReply { next_begin_offset, min_offset, max_offset, .. } = reply.header()?;
+        let queue_range = min_offset as u64..max_offset as u64;
+        Ok(Pulled { messages, next_offset: next_begin_offset as u64, has_moved, queue_range })
+    }
 }
 
 impl PullBuilder {
@@ -198,24 +225,7 @@ impl PullConsumer {
             ..Pull::default()
         };
         self.membership.member.be_known_to(&queue.broker_name).await?;
-        // Apache's broker looks for pulls whose time is up only every 5 s.
-        let timeout = wait.saturating_add(client.timeout()).saturating_add(Duration::from_secs(5));
-        let reply = client.call_broker(&queue.broker_name, &request, &[], timeout).await?;
-        let has_moved = reply.status() == ResponseCode::PULL_OFFSET_MOVED;
-        let is_empty = matches!(
-            reply.status(),
-            ResponseCode::PULL_NOT_FOUND | ResponseCode::PULL_RETRY_IMMEDIATELY
-        );
-        let reply = if has_moved || is_empty { reply } else { reply.success()? };
-
-        let mut messages = Received::split(&reply.body, &queue.broker_name)?;
-        // Apache's broker compares only the hashes of tags.
-        if !filter.is_all() && !filter.is_sql() {
-            messages.retain(|message| filter.matches(message.record().properties()));
-        }
-        let PullReply { next_begin_offset, min_offset, max_offset, .. } = reply.header()?;
-        let queue_range = min_offset as u64..max_offset as u64;
-        Ok(Pulled { messages, next_offset: next_begin_offset as u64, has_moved, queue_range })
+        client.pull(&queue.broker_name, &request, filter).await
     }
 
     /// The group's offset in a queue, if it has ever committed one.

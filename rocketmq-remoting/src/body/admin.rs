@@ -139,6 +139,19 @@ bodies! {
         matches: bool = "eval",
     }
 
+    /// Ours alone: a timer message or a half message, without its content.
+    HeldMessage {
+        topic: String = "topic",
+        id: String = "msgId",
+        stored_at: u64 = "storeTimestamp",
+        /// When a timer fires, or a transaction's producer is next asked.
+        due: u64 = "dueTimestamp",
+        /// For a transaction: who is asked.
+        producer_group: Option<String> = "producerGroup",
+        /// For a transaction: how often it has been asked.
+        checks: u32 = "checkTimes",
+    }
+
     /// A counter over three periods.
     BrokerStats {
         minute: PeriodStats = "statsMinute",

@@ -2,6 +2,7 @@
 
 mod clients;
 mod groups;
+mod held;
 mod latency;
 mod logging;
 mod pages;

@@ -119,7 +119,7 @@ impl Session {
     pub(in crate::front) async fn queue_entries(&self, request: &Frame) -> Outcome {
         let header: header::QueryConsumeQueue = request.header()?;
         let pull = Pull {
-            group: "TOOLS_CONSUMER",
+            group: name::TOOLS_GROUP,
             queue: queue(header.topic, header.queue_id)?,
             offset: not_negative("index", header.offset)?,
             max_messages: not_negative("count", header.count)?,
