@@ -3,14 +3,17 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use rocketmq_stack::auth::{SecurityConfig, TlsMode};
 use rocketmq_stack::bridge::BridgeConfig;
 use rocketmq_stack::broker::Builder;
 use rocketmq_stack::broker::config::{
     Advertised, BrokerConfig, FlushDiskType, Source, ValidatedBrokerConfig,
 };
 use rocketmq_stack::runtime::BoxError;
-use rocketmq_stack::runtime::process::{Environment, print_line};
+use rocketmq_stack::runtime::process::{Environment, Process, print_line};
 use rocketmq_stack::{Ports, Standalone, StandaloneError};
+
+use crate::console;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +45,11 @@ pub struct Args {
     /// What to log, such as `debug`; outranks RUST_LOG and the file
     #[arg(long, value_name = "DIRECTIVE")]
     log_filter: Option<String>,
+    #[command(flatten)]
+    console: console::Options,
+    /// Run without the web console
+    #[arg(long, conflicts_with = "console")]
+    no_console: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -58,7 +66,12 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
     let bridge = file.as_mut().map(BridgeConfig::take_from).transpose()?.flatten();
     let config = args.broker_config(file, &environment)?;
     let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
-    let process = config.start_process(&environment)?;
+    let security = config.sections().security.clone();
+    let console = args.console(&security);
+    let mut binds = config.bind_addresses();
+    binds.extend(console.as_ref().map(console::Options::bind));
+    let process = Process::start_with(&environment, &binds, security.protection())?;
+    let console = console.map(console::Options::listen).transpose()?;
 
     let broker = Builder::new(process.context.child("broker"), telemetry)
         .with_validated_config(config)
@@ -73,7 +86,11 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
         if let Some(bridge) = bridge {
             server = server.with_bridge(bridge).await?;
         }
-        print_line(format_args!("RocketMQ is ready: {server}"));
+        let (client_for, algorithm) = (server.clients_on_behalf(), security.access.algorithm);
+        let console = console
+            .map(|port| port.serve(&process.context.child("console"), algorithm, client_for));
+        let console = console.map_or(String::new(), |url| format!(", console on {url}"));
+        print_line(format_args!("RocketMQ is ready: {server}{console}"));
         Ok::<_, StandaloneError>(server)
     };
     process.lifecycle.run(start).await?;
@@ -81,6 +98,14 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
 }
 
 impl Args {
+    /// Where TLS is enforced, a port in plain text must be asked for.
+    fn console(&self, security: &SecurityConfig) -> Option<console::Options> {
+        let options = self.console.clone();
+        let is_wanted = options.are_given() || security.tls.mode != TlsMode::Enforcing;
+        (is_wanted && !self.no_console)
+            .then(|| if self.namesrv_port == 0 { options.on_free_port() } else { options })
+    }
+
     fn broker_config(
         &self,
         file: Option<Source>,

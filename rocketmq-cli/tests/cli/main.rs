@@ -4,6 +4,8 @@ mod bench;
 mod bridge;
 #[cfg(all(feature = "otlp-logs", feature = "otlp-metrics", feature = "otlp-traces"))]
 mod collector;
+mod commands;
+mod console;
 mod metrics;
 #[cfg(all(feature = "otlp-logs", feature = "otlp-metrics", feature = "otlp-traces"))]
 mod otlp;
@@ -11,4 +13,5 @@ mod reference;
 mod security;
 mod serve;
 mod server;
+mod shell;
 mod under_load;

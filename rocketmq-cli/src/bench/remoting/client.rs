@@ -25,7 +25,7 @@ pub struct Args {
 pub async fn run(Args { embedded, tcp, mut setup }: Args) -> Result<()> {
     let Some(directory) = embedded else { return measure(&setup, None).await };
     let server = Standalone::start(StandaloneConfig::new(directory).on_free_ports()).await?;
-    setup.servers.namesrv = server.namesrv_address().to_string();
+    setup.servers.name_servers.namesrv = server.namesrv_address().to_string();
     let outcome = measure(&setup, (!tcp).then_some(&server)).await;
     server.shutdown().await;
     outcome

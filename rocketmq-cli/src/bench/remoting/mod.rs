@@ -10,14 +10,14 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use rocketmq_stack::client::{Client, ClientBuilder, Message, MessageType, Timestamp};
+use rocketmq_stack::client::{Message, MessageType, Timestamp};
 use send::Kind;
 pub use site::Site;
 
 use super::meter::Meter;
 use super::report::Report;
 use super::{Load, Result};
-use crate::access::Access;
+use crate::access::Servers;
 
 #[derive(clap::Subcommand)]
 pub enum Workload {
@@ -67,21 +67,6 @@ pub enum Workload {
         #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
         timeout: Duration,
     },
-}
-
-#[derive(clap::Args)]
-pub struct Servers {
-    /// Name servers, separated by semicolons
-    #[arg(short, long, env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
-    namesrv: String,
-    #[command(flatten)]
-    access: Access,
-}
-
-impl Servers {
-    fn client(&self) -> Result<ClientBuilder> {
-        Ok(Client::builder(&self.namesrv).connector(self.access.connector()?))
-    }
 }
 
 #[derive(clap::Args)]
