@@ -249,7 +249,8 @@ impl Logical<'_> {
             min_offset: logical(stretch, found.min_offset) as i64,
             max_offset: logical(stretch, found.max_offset).max(last_start) as i64,
             offset_delta: Some(stretch.logic_offset.wrapping_sub_unsigned(stretch.start_offset)),
-            ..found
+            // An earlier stretch's broker speaks of its own replicas.
+            suggest_broker_id: if is_open { found.suggest_broker_id } else { 0 },
         };
         Ok(reply.restated(code, &header))
     }

@@ -35,7 +35,10 @@ pub(super) fn choose(source: &mut Source, obstacles: &mut Obstacles) {
         let attribute = |name| topic.attributes.get(name).map(String::as_str);
         let mut queues = queues.get(name).into_iter().flatten();
         let most = queues.clone().map(|(number, _)| number.saturating_add(1)).max().unwrap_or(0);
-        if apache::is_internal(name) || obstacles.is_left(name) {
+        if apache::is_internal(name) {
+            return false;
+        } else if obstacles.is_left(name) {
+            obstacles.meet(name, "a topic");
             return false;
         } else if attribute("queue.type") == Some("BatchCQ") {
             obstacles.meet(name, "a topic of batch queues");

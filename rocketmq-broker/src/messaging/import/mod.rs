@@ -91,11 +91,9 @@ impl Import {
         self.check_target()?;
         let mut obstacles = Obstacles::new(&self.leave);
         let mut source = Source::open(&self.source, &self.commit_log, &mut obstacles)?;
-        let is_known =
-            |name: &str| source.config.topics.contains_key(name) || self.source.join(name).exists();
-        let unknown: Vec<_> = self.leave.iter().filter(|name| !is_known(name)).collect();
         catalog::choose(&mut source, &mut obstacles);
-        if let Some(name) = obstacles.unmet().find(|name| unknown.iter().any(|it| it == name)) {
+        // Only the log can show whether that database is in the way.
+        if let Some(name) = obstacles.unmet().find(|&name| name != apache::MESSAGE_DATABASE) {
             return Err(ImportError::Invalid(format!("there is no {name:?} to leave behind")));
         }
         obstacles.check()?;

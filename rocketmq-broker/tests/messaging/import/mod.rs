@@ -97,6 +97,17 @@ async fn what_would_be_lost_is_refused_by_name_until_it_is_left_behind() {
 }
 
 #[tokio::test]
+async fn of_two_files_of_offsets_the_operator_says_which_is_stale() {
+    let mut store = ApacheStore::new();
+    store.put(TOPIC, "body", &[], 0);
+    store.set_offsets(r#""orders@billing":{0:1}"#);
+    store.write("config/lmqConsumerOffset.json", r#"{"offsetTable":{"orders@billing":{0:0}}}"#);
+    assert!(store.refusal(&[]).await.contains("one of two files of offsets"));
+    store.import(&["config/lmqConsumerOffset.json"]).await.unwrap();
+    assert_eq!(store.serve().await.committed_offset(GROUP, QUEUE), Some(1));
+}
+
+#[tokio::test]
 async fn a_message_that_leaves_no_room_for_a_retry_is_refused() {
     let mut store = ApacheStore::new();
     store.put(TOPIC, "body", &[("long", &"x".repeat(32_700))], 0);

@@ -87,12 +87,12 @@ impl Config {
         let mut offsets = Vec::new();
         for name in ["config/consumerOffset.json", "config/lmqConsumerOffset.json"] {
             let table = folder.read::<Offsets<Table<_>>>(name)?.unwrap_or_default().offset_table;
-            offsets
-                .extend((!table.is_empty() && !obstacles.is_left(name)).then_some((name, table)));
+            offsets.extend((!table.is_empty()).then_some((name, table)));
         }
         for (name, _) in offsets.iter().filter(|_| offsets.len() > 1) {
             obstacles.meet(name, "one of two files of offsets; `enableLmq` says which was in use");
         }
+        offsets.retain(|(name, _)| !obstacles.is_left(name));
         Ok(Self {
             topics: topics.topic_config_table,
             groups: groups.subscription_group_table,
