@@ -137,7 +137,8 @@ public final class Main {
         }, f -> sendBack(f, 2, 2), f -> {
             Inbox inbox = f.push();
             Check.equal(List.of("due 1 retries", "waiting 1 retries"), inbox.take(2).stream()
-                .map(again -> text(again) + " " + again.getReconsumeTimes() + " " + again.getTopic()).sorted().toList());
+                .map(again -> text(again) + " " + again.getReconsumeTimes() + " " + again.getTopic())
+                .sorted().toList());
             inbox.expectNoMore();
             Check.equal(List.of("dead"), texts(reader().await("%DLQ%" + f.group, 1)));
         });

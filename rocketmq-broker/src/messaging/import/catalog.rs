@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rocketmq_common::{Attributes, GroupConfig, MessageType, Permission, Timestamp, name};
 use rocketmq_store::QueueId;
 
-use super::apache::{self, Bounds, Config, Source};
+use super::apache::{self, Bounds, Config, Mode, Source};
 use super::error::{Obstacles, Result};
 use crate::ledger::topic::{LiteTopic, MAX_QUEUES, Terms, Topic};
 use crate::ledger::{Change, Locked};
@@ -107,7 +107,7 @@ pub(super) async fn create(broker: &Broker, source: &Source) -> Result<HashMap<Q
     }
     for (topic, modes) in &config.modes {
         for (group, mode) in modes {
-            let (pop, pop_share) = (mode.mode == "POP", mode.pop_share_queue_num);
+            let (pop, pop_share) = (mode.mode == Mode::Pop, mode.pop_share_queue_num);
             set_terms(locked, group, topic, |terms| Terms { pop, pop_share, ..terms });
         }
     }

@@ -143,7 +143,7 @@ async fn fill(
     loop {
         broker.room().await;
         let goes_on = {
-            let locked = &mut broker.write()?;
+            let locked = &mut broker.write_records()?;
             log.advance(|record| copier.take(locked, record))?
         };
         copier.obstacles.check()?;

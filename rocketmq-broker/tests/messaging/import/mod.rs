@@ -129,6 +129,9 @@ async fn a_file_that_was_cut_short_gives_way_to_its_backup_only_after_a_kill() {
     store.write("config/topics.json", r#"{"topicConfigTable":{"ord"#);
     assert!(store.refusal(&[]).await.contains("topics.json: "));
     store.write("abort", "");
+    store.write("config/consumerOffset.json", "");
+    assert!(store.refusal(&[]).await.contains("consumerOffset.json: the file is empty"));
+    store.set_offsets("");
     assert_eq!(store.import(&[]).await.unwrap().topics, 1);
 }
 

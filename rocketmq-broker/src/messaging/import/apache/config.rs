@@ -31,9 +31,16 @@ pub(in crate::messaging::import) struct Config {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(in crate::messaging::import) struct RequestMode {
-    pub mode: String,
+    pub mode: Mode,
     #[serde(default)]
     pub pop_share_queue_num: i32,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(in crate::messaging::import) enum Mode {
+    Pull,
+    Pop,
 }
 
 #[derive(Deserialize)]
@@ -126,8 +133,9 @@ impl Folder<'_> {
 }
 
 fn parse<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let text = if_present(path, fs::read_to_string(path))?.unwrap_or_default();
-    let text = Some(text.trim_start_matches('\u{feff}')).filter(|text| !text.trim().is_empty());
-    text.map(|text| body::decode(text.as_bytes()).map_err(|cause| unreadable(path, cause)))
-        .transpose()
+    let decode = |text: String| match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(unreadable(path, "the file is empty")),
+        text => body::decode(text.as_bytes()).map_err(|cause| unreadable(path, cause)),
+    };
+    if_present(path, fs::read_to_string(path))?.map(decode).transpose()
 }

@@ -14,7 +14,7 @@ use rocketmq_common::{Record, Timestamp, name, property};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 
-pub(super) use self::config::Config;
+pub(super) use self::config::{Config, Mode};
 pub(super) use self::log::CommitLog;
 pub(super) use self::queues::{Bounds, Queues};
 pub(super) use self::schedule::{Levels, Wheel};

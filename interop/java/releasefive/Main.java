@@ -1,4 +1,4 @@
-package migration5;
+package releasefive;
 
 import static clients.Fixture.BROKER;
 import static clients.Fixture.TIMEOUT;
