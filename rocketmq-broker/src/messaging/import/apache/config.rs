@@ -94,12 +94,15 @@ impl Config {
         let mut offsets = Vec::new();
         for name in ["config/consumerOffset.json", "config/lmqConsumerOffset.json"] {
             let table = folder.read::<Offsets<Table<_>>>(name)?.unwrap_or_default().offset_table;
-            offsets.extend((!table.is_empty()).then_some((name, table)));
+            match table.is_empty() {
+                true => {}
+                false if obstacles.is_left(name) => obstacles.meet(name, "consumer offsets"),
+                false => offsets.push((name, table)),
+            }
         }
         for (name, _) in offsets.iter().filter(|_| offsets.len() > 1) {
             obstacles.meet(name, "one of two files of offsets; `enableLmq` says which was in use");
         }
-        offsets.retain(|(name, _)| !obstacles.is_left(name));
         Ok(Self {
             topics: topics.topic_config_table,
             groups: groups.subscription_group_table,
