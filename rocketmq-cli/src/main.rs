@@ -54,6 +54,8 @@ enum Command {
     Controllers(controllers::Args),
     /// Turn the store of a stopped Apache RocketMQ broker into one of ours
     Import(import::Args),
+    /// Check or show the data directory of a broker that is not running
+    Store(commands::store::Args),
     /// Put a load on any RocketMQ server, and measure it
     Bench(bench::Args),
     /// Work with Dubbo services
@@ -85,6 +87,7 @@ async fn run(command: Command) -> Result<(), BoxError> {
             process::print_line(String::from_utf8(script)?.trim_end());
             Ok(())
         }
+        Command::Store(args) => commands::store::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Controllers(args) => controllers::run(args).await,
         Command::Dubbo(args) => dubbo::run(args).await,

@@ -39,10 +39,12 @@ public final class FullDisk {
                 Check.equal(upTo(sent), Numbered.popAll(new Fixture(BULK.topic, group), sent));
             }
         });
-        suite.test("no unexpired message was deleted", () -> Check.equal(upTo(sent), numbersOf(BULK.awaitStored(sent))));
+        suite.test("no unexpired message was deleted",
+            () -> Check.equal(upTo(sent), numbersOf(BULK.awaitStored(sent))));
         suite.test("sends resume unaided when messages expire, although every segment has timers", () -> {
             Files.writeString(clock, "+2h\n");
-            Check.eventually(() -> Check.that(Fixture.reader().admin().minOffset(BULK.queue(0)) > sent * 0.9, "none expired"));
+            Check.eventually(
+                () -> Check.that(Fixture.reader().admin().minOffset(BULK.queue(0)) > sent * 0.9, "none expired"));
             for (int more = 0; more < sent / 2; more++) {
                 Check.eventually(() -> Numbered.send(BULK, 0));
             }

@@ -29,7 +29,7 @@ public final class Tiering {
                 Fixture.createTopic(f.topic, 1);
                 send(f, 0, OLD);
             });
-            case "away" -> suite.test("a broker starts and takes sends while the tier is away, and a read names it", () -> {
+            case "away" -> suite.test("while the tier is away, sends go on and a read names it", () -> {
                 send(f, OLD, ALL);
                 Check.equal(OLD, numbersOf(reader().pull(f.queue(0), "*", OLD).getMsgFoundList()).get(0));
                 Exception refusal = Check.fails(MQBrokerException.class, () -> reader().pull(f.queue(0), "*", 0));

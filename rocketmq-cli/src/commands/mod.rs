@@ -9,6 +9,7 @@ pub mod group;
 pub mod message;
 pub mod output;
 pub mod send;
+pub mod store;
 pub mod topic;
 pub mod user;
 

@@ -14,4 +14,5 @@ mod security;
 mod serve;
 mod server;
 mod shell;
+mod store;
 mod under_load;
