@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::derived::index_file::OpenIndex;
 use crate::disk::{Access, Disk, Draft, File, FileName, Folder, Space};
 use crate::error::{Error, Result};
 use crate::format::segment::SegmentFile;
@@ -35,7 +36,7 @@ impl Wait {
 pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
     segments: Shared<SegmentFile>,
-    indexes: Shared<Handle>,
+    indexes: Shared<OpenIndex>,
     /// Held while derived data is being written, or a segment is changing its form.
     pub deriving: Mutex<()>,
 }
@@ -158,9 +159,9 @@ impl Files {
             .get((FileName::Segment(base), access), wait, || SegmentFile::open(self, base, access))
     }
 
-    pub fn shared_index(&self, base: u64, wait: Wait) -> Result<Arc<Handle>> {
+    pub fn shared_index(&self, base: u64, wait: Wait) -> Result<Arc<OpenIndex>> {
         let (name, access) = (FileName::Index(base), Access::Buffered);
-        self.indexes.get((name, access), wait, || self.open(name, access))
+        self.indexes.get((name, access), wait, || OpenIndex::new(self.open(name, access)?))
     }
 
     /// Starts a file that gets its name once it is complete.

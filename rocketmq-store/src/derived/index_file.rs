@@ -3,7 +3,11 @@
 //!
 //! The file is never synced. Whatever a crash does to it fails a checksum, and it is made again.
 
+use std::sync::Arc;
+
 use bytes::{Buf, BufMut};
+use foldhash::HashMap;
+use parking_lot::Mutex;
 
 use super::Place;
 use crate::buffer::BLOCK;
@@ -28,6 +32,23 @@ pub(crate) struct IndexFile<'a> {
     segment: u64,
 }
 
+/// A file that readers share. It keeps the pages above the leaves, which are one in 128, so that
+/// most walks read one page.
+#[derive(Debug)]
+pub(crate) struct OpenIndex {
+    file: Handle,
+    root: u64,
+    branches: Mutex<HashMap<u64, Arc<Page>>>,
+}
+
+impl OpenIndex {
+    pub fn new(file: Handle) -> Result<Self> {
+        let root = (file.length()? / BLOCK as u64).saturating_sub(1);
+        Ok(Self { file, root, branches: Mutex::default() })
+    }
+}
+
+#[derive(Debug)]
 struct Page([u8; BLOCK]);
 
 impl Page {
@@ -79,22 +100,21 @@ impl<'a> IndexFile<'a> {
         wait: Wait,
         mut visit: impl FnMut(u64, Row) -> bool,
     ) -> Result<()> {
-        let file = self.files.shared_index(self.segment, wait)?;
-        let mut page = Page([0; BLOCK]);
+        let index = self.files.shared_index(self.segment, wait)?;
         let rows_before = |page: &Page| {
             page.rows().partition_point(|bytes| {
                 let (key, row) = decode(bytes);
                 (key, (row.order, row.at.position)) < start
             })
         };
-        let mut number = (file.length()? / BLOCK as u64).saturating_sub(1);
-        self.read(&file, number, &mut page, wait)?;
+        let mut number = index.root;
+        let mut page = self.read(&index, number, wait)?;
         if !page.is_root() {
             return Err(self.damage(number));
         }
         while page.level() > 0 {
             number = decode(&page.rows()[rows_before(&page).saturating_sub(1)]).1.tag.into();
-            self.read(&file, number, &mut page, wait)?;
+            page = self.read(&index, number, wait)?;
         }
         while page.level() == 0 {
             let mut rows = page.rows()[rows_before(&page)..].iter().map(decode);
@@ -102,14 +122,25 @@ impl<'a> IndexFile<'a> {
                 break;
             }
             number += 1;
-            self.read(&file, number, &mut page, wait)?;
+            page = self.read(&index, number, wait)?;
         }
         Ok(())
     }
 
-    fn read(&self, file: &Handle, number: u64, page: &mut Page, wait: Wait) -> Result<()> {
-        file.read(&mut page.0, number * BLOCK as u64, wait)?;
-        if self.salt.verifies(number, &page.0) { Ok(()) } else { Err(self.damage(number)) }
+    fn read(&self, index: &OpenIndex, number: u64, wait: Wait) -> Result<Arc<Page>> {
+        if let Some(branch) = index.branches.lock().get(&number) {
+            return Ok(branch.clone());
+        }
+        let mut page = Page([0; BLOCK]);
+        index.file.read(&mut page.0, number * BLOCK as u64, wait)?;
+        if !self.salt.verifies(number, &page.0) {
+            return Err(self.damage(number));
+        }
+        let page = Arc::new(page);
+        if page.level() > 0 {
+            index.branches.lock().insert(number, page.clone());
+        }
+        Ok(page)
     }
 
     fn damage(&self, page: u64) -> Error {
@@ -165,8 +196,6 @@ impl Pages<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
     use crate::index::Query;
     use crate::{Key, Label, MemoryDisk, QueueId};

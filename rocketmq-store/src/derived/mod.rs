@@ -3,7 +3,7 @@
 
 pub(crate) mod checkpoint;
 mod files;
-mod index_file;
+pub(crate) mod index_file;
 #[cfg(feature = "rocksdb")]
 mod rocks;
 

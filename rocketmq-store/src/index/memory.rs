@@ -1,6 +1,7 @@
 //! The index of a segment that is being written. Each kind of row is kept as cheaply as it can be.
 
 use std::collections::BTreeSet;
+use std::{iter, mem};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -11,9 +12,50 @@ use super::{Family, Label, Location, Query, Row};
 pub(crate) struct MemoryIndex {
     queues: HashMap<u64, Run>,
     timers: BTreeSet<(u64, Row)>,
-    /// Keys and positions, unsorted: every send adds one, and few are ever looked for.
-    hashes: Vec<(u64, u64)>,
+    hashes: Hashes,
     rows: usize,
+}
+
+/// Keys and positions in the order of the log, chained by the last bits of the key. Every send adds
+/// one and few are ever looked for, so adding one never moves or compares the others.
+#[derive(Debug, Default)]
+struct Hashes {
+    rows: Vec<(u64, u64)>,
+    /// For each row, the one before it in its chain. Rows are numbered from 1, and 0 ends a chain.
+    earlier: Vec<u32>,
+    /// The last row of each chain. There are none while the rows are few enough to look through.
+    last: Vec<u32>,
+}
+
+impl Hashes {
+    /// Their table stays in a core's cache, and a full segment puts 8 to 16 rows in each.
+    const CHAINS: usize = 16 << 10;
+    const UNCHAINED_ROWS: usize = 1 << 10;
+
+    fn push(&mut self, key: u64, position: u64) {
+        self.rows.push((key, position));
+        if self.rows.len() > Self::UNCHAINED_ROWS {
+            self.last.resize(Self::CHAINS, 0);
+            for &(key, _) in &self.rows[self.earlier.len()..] {
+                let number = self.earlier.len() as u32 + 1;
+                self.earlier
+                    .push(mem::replace(&mut self.last[key as usize % Self::CHAINS], number));
+            }
+        }
+    }
+
+    /// The positions of `key`, in order.
+    fn positions(&self, key: u64) -> Vec<u64> {
+        let position = |&(found, position): &(u64, u64)| (found == key).then_some(position);
+        let Some(&last) = self.last.get(key as usize % Self::CHAINS) else {
+            return self.rows.iter().filter_map(position).collect();
+        };
+        let index = |number: u32| (number as usize).checked_sub(1);
+        let chain = iter::successors(index(last), |&at| index(self.earlier[at]));
+        let mut positions: Vec<_> = chain.filter_map(|at| position(&self.rows[at])).collect();
+        positions.reverse();
+        positions
+    }
 }
 
 /// The rows of one queue, as offset, position, size and tag.
@@ -49,7 +91,7 @@ impl MemoryIndex {
                     self.queues.entry(key).or_default().0.push((order, at.position, at.size, tag))
                 }
                 Family::Timer => drop(self.timers.insert((key, Row { order, at, tag }))),
-                Family::Hash => self.hashes.push((key, at.position)),
+                Family::Hash => self.hashes.push(key, at.position),
             }
         }
     }
@@ -65,9 +107,8 @@ impl MemoryIndex {
                 rows.take_while(|found| found.0 == key).map(|found| found.1).take(limit).collect()
             }
             Family::Hash => {
-                let found =
-                    self.hashes.iter().filter(|found| found.0 == key && found.1 >= position);
-                found.map(|found| hash_row(found.1)).take(limit).collect()
+                let found = self.hashes.positions(key).into_iter();
+                found.filter(|&found| found >= position).map(hash_row).take(limit).collect()
             }
         }
     }
@@ -82,7 +123,7 @@ impl MemoryIndex {
     pub fn sorted(&self) -> impl Iterator<Item = (u64, Row)> {
         let mut queues: Vec<_> = self.queues.iter().collect();
         queues.sort_unstable_by_key(|(key, _)| **key);
-        let mut hashes = self.hashes.clone();
+        let mut hashes = self.hashes.rows.clone();
         hashes.sort_unstable();
         let queues =
             queues.into_iter().flat_map(|(&key, run)| run.rows(0).map(move |row| (key, row)));
