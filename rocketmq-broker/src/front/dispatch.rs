@@ -116,6 +116,7 @@ impl Handler for Dispatcher {
             GetTopicConfig => answer!(now, topic_config),
             GetAllTopicConfig => answer!(aside, all_topic_configs),
             GetSystemTopicsFromBroker => answer!(aside, system_topics),
+            GetTopicStats if self.session.names_narrow_topic(request) => answer!(later, topic_stats),
             GetTopicStats => answer!(aside, topic_stats.await),
             QueryConsumeQueue => answer!(later, queue_entries),
             ListTimers => answer!(later, list_timers),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rocketmq_common::Record;
 use rocketmq_common::filter::Filter;
-use rocketmq_store::QueueId;
+use rocketmq_store::{QueueId, Row};
 use tokio::time::{Instant, timeout_at};
 
 use super::budget::{Budget, MAX_BYTES, OVERREAD, SCANNED_ROWS};
@@ -158,11 +158,19 @@ impl Broker {
         offset: u64,
     ) -> Result<(Vec<u8>, u64)> {
         let (filter, wanted) = (pull.filter, pull.max_messages.min(MAX_MESSAGES));
-        let scanned = if filter.is_all() { wanted } else { SCANNED_ROWS };
-        let mut rows = self.reader().queue(queue, offset, scanned).await?;
-        let mut next = rows.last().map_or(offset, |last| last.order + 1);
-        rows.retain(|row| filter.may_match(row.tag));
         let messages = if filter.is_sql() { wanted * OVERREAD } else { wanted };
+        // Most filters find enough in a first look, which spares most of the index's pages.
+        let is_by_tag = !filter.is_all() && !filter.is_sql();
+        let first_look = SCANNED_ROWS.min(if is_by_tag { 6 * wanted } else { messages });
+        let (mut rows, mut next) = (Vec::<Row>::new(), offset);
+        for look in [first_look, SCANNED_ROWS - first_look] {
+            let found = self.reader().queue(queue, next, look).await?;
+            next = found.last().map_or(next, |last| last.order + 1);
+            rows.extend(found.iter().filter(|row| filter.may_match(row.tag)));
+            if rows.len() >= messages || found.len() < look {
+                break;
+            }
+        }
         let mut budget = Budget { messages, bytes: pull.max_bytes.clamp(1, MAX_BYTES) };
         next = budget.trim(&mut rows).unwrap_or(next);
 

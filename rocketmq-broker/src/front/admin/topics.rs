@@ -110,6 +110,13 @@ impl Session {
         Ok(Reply::ok().json(&body::TopicStats { queues, sends_per_second }))
     }
 
+    /// Whether the topic has so few queues that listing them costs less than changing threads.
+    pub(in crate::front) fn names_narrow_topic(&self, request: &Frame) -> bool {
+        const FEW_QUEUES: u32 = 16;
+        let topic = request.fields.get("topic").and_then(|name| self.broker.topic(name).ok());
+        topic.is_some_and(|topic| topic.read_queues.max(topic.write_queues) <= FEW_QUEUES)
+    }
+
     pub(in crate::front) async fn queue_stats(&self, queue: QueueRef<'_>) -> Outcome<QueueStats> {
         let offsets = self.broker.offsets(queue)?;
         let last_update = self.time_before(queue, offsets.end).await?;
