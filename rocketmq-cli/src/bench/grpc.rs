@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use rocketmq_stack::client::MessageType;
+use rocketmq_stack::client::{MessageType, Position};
 use rocketmq_stack::proxy::proto::receive_message_response::Content;
 use rocketmq_stack::proxy::proto::settings::PubSub;
 use rocketmq_stack::proxy::proto::telemetry_command::Command;
@@ -75,7 +75,7 @@ pub async fn run(workload: Workload) -> Result<()> {
         }
         Ok(report)
     };
-    target.setup.on_site(MessageType::Normal, work).await
+    target.setup.on_site(MessageType::Normal, Position::End, work).await
 }
 
 impl Target {

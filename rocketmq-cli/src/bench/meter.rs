@@ -104,10 +104,7 @@ impl Meter {
     /// is over.
     pub async fn turn(&self) -> Option<(u64, Instant)> {
         let number = self.turns.fetch_add(1, Relaxed);
-        let due = match self.load.rate {
-            Some(rate) => self.began + Duration::from_secs(number) / rate.get(),
-            None => Instant::now(),
-        };
+        let due = self.due(number);
         let is_wanted = match self.load.count {
             Some(count) => number < count.get(),
             None => due - self.began < self.load.duration,
@@ -116,6 +113,14 @@ impl Meter {
             tokio::time::sleep_until(due.into()).await;
         }
         is_wanted.then_some((number, due))
+    }
+
+    /// When a request is due: by the offered rate, or else at once.
+    pub fn due(&self, number: u64) -> Instant {
+        match self.load.rate {
+            Some(rate) => self.began + Duration::from_secs(number) / rate.get(),
+            None => Instant::now(),
+        }
     }
 
     /// Counts a request that was due at `due`, has just ended and dealt with `messages`.

@@ -7,6 +7,7 @@
 mod dubbo;
 mod grpc;
 mod harness;
+mod hessian;
 mod ledger;
 mod load;
 mod meter;
@@ -33,6 +34,8 @@ enum Workload {
     Grpc(grpc::Workload),
     /// Call a Dubbo method that returns its byte[] argument
     Dubbo(dubbo::Args),
+    /// Encode and decode an order of ten lines in Hessian2
+    Hessian(Load),
     /// Start the brokers of the test harness, and time that
     Harness(harness::Args),
 }
@@ -40,6 +43,7 @@ enum Workload {
 pub async fn run(args: Args) -> Result<()> {
     match args.workload {
         Workload::Dubbo(args) => dubbo::run(args).await,
+        Workload::Hessian(load) => hessian::run(load).await,
         Workload::Harness(args) => harness::run(args).await,
         Workload::Remoting(workload) => remoting::run(workload).await,
         Workload::Grpc(workload) => grpc::run(workload).await,

@@ -19,10 +19,10 @@ pub struct Report {
     median: Run,
     /// The rate of each run, in the order they were made.
     rates: Vec<u64>,
-    /// How long after their time timer messages arrived.
+    /// How long after they were due messages reached their consumer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lateness_ms: Option<Percentiles>,
-    /// How many timer messages arrived before their time.
+    /// How many reached it before they were due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub early: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,6 +32,7 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Run {
     messages: u64,
+    requests: u64,
     seconds: f64,
     rate: u64,
     /// Requests that the server was too busy for.
@@ -92,6 +93,7 @@ impl Run {
         let cores = |cpu: Duration| rounded(cpu.div_duration_f64(elapsed));
         Self {
             messages,
+            requests: latencies.0.len(),
             seconds: rounded(elapsed.as_secs_f64()),
             rate: (messages as f64 / elapsed.as_secs_f64()) as u64,
             refused,
@@ -130,7 +132,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Run { messages, seconds, rate, refused, latency_ms, server, generator_cores } =
+        let Run { messages, seconds, rate, refused, latency_ms, server, generator_cores, .. } =
             &self.median;
         let (rate, messages) = (grouped(*rate), grouped(*messages));
         writeln!(f, "{:<11} {rate} a second ({messages} in {seconds:.2} s)", self.workload)?;

@@ -47,12 +47,27 @@ async fn every_workload_reads_back_what_it_sent_and_leaves_nothing_behind() {
         ("client --count 40 --embedded inner --tcp", 40),
         ("pull --backlog 3 --count 20", 3),
         ("pop --backlog 100 --count 1 --batch 5 --warm-ups 1", 100),
+        ("send --count 20 --binary --labelled", 20),
+        ("deliver --count 30 --rate 1000", 30),
+        ("fifo --count 30", 30),
+        ("pull --backlog 200 --count 20 --filter tag --groups 2", 200),
+        ("pull --backlog 200 --count 20 --filter sql", 200),
+        ("pop --backlog 100 --count 1 --fifo", 100),
         ("timer --count 50 --rate 1000 --delay 100ms --spread 50ms", 50),
         ("transaction --count 50", 50),
         ("lite --count 50 --lite-topics 7", 50),
     ] {
         let clean = json!({"acknowledged": messages, "lost": 0, "repeated": 0, "damaged": 0});
         assert_eq!(stage.report(arguments).await["check"], clean, "{arguments}");
+    }
+    for arguments in
+        ["send --topics 3 --no-verify", "find --backlog 9", "ask route", "ask topics", "ask queues"]
+    {
+        assert_eq!(
+            stage.report(&format!("{arguments} --count 9")).await["messages"],
+            9,
+            "{arguments}"
+        );
     }
     let admin = Client::new(stage.server.address("name server")).unwrap().admin();
     let (topics, groups) = (admin.topics().await.unwrap(), admin.groups().await.unwrap());
@@ -70,6 +85,17 @@ async fn a_named_topic_is_kept_and_its_older_messages_do_not_count() {
 
     assert_eq!(report["check"]["acknowledged"], 20);
     assert!(report["server"]["anonymous_mib"].as_f64().unwrap() > 0.0);
+}
+
+#[tokio::test]
+async fn what_a_topic_already_holds_can_be_read_again() {
+    let stage = Stage::new().await;
+    stage.report("send --topic kept --count 5 --batch 8 --labelled").await;
+
+    for workload in ["pop --count 999", "find --count 40"] {
+        let report = stage.report(&format!("{workload} --topic kept --existing --no-verify")).await;
+        assert_eq!(report["messages"], 40, "{workload}");
+    }
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rocketmq_stack::client::{Message, MessageType, Producer, ResponseCode};
+use rocketmq_stack::client::{Message, MessageType, Position, Producer, ResponseCode};
 use rocketmq_stack::{Standalone, StandaloneConfig};
 
 use super::{Result, Setup, Site, read};
@@ -51,7 +51,7 @@ async fn measure(setup: &Setup, in_process: Option<&Standalone>) -> Result<()> {
         }
         Ok(report)
     };
-    setup.on_site(MessageType::Normal, work).await
+    setup.on_site(MessageType::Normal, Position::End, work).await
 }
 
 async fn send(sender: Arc<(Arc<Site>, Producer)>) -> Result<u64> {

@@ -1,15 +1,17 @@
 //! Reading: as a workload, and to check what other workloads sent.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use rocketmq_stack::client::{Error, Lease, lease_topic, leases};
-use rocketmq_stack::common::{Record, Records, property};
+use rocketmq_stack::common::{Properties, Record, Records};
 use rocketmq_stack::remoting::header::{Ack, Pop, Pull, PullReply};
 use rocketmq_stack::remoting::{Frame, ResponseCode};
+use tokio::sync::Mutex as AsyncMutex;
 
+use super::send::Filter;
 use super::site::{Queue, Site};
 use super::{Backlog, Result, now};
 use crate::bench::ledger::Check;
@@ -29,27 +31,36 @@ const LEASE: Duration = Duration::from_secs(600);
 struct Cursor {
     queue: Queue,
     group: Arc<str>,
+    filter: Option<Filter>,
     offset: u64,
     end: u64,
 }
 
 impl Cursor {
     fn new(queue: &Queue, group: &Arc<str>) -> Self {
-        Self { queue: queue.clone(), group: group.clone(), offset: queue.start, end: queue.start }
+        Self {
+            queue: queue.clone(),
+            group: group.clone(),
+            filter: None,
+            offset: queue.start,
+            end: queue.start,
+        }
     }
 
     async fn pull(&mut self, batch: u16) -> Result<Frame> {
         let Queue { name, connection, .. } = &self.queue;
+        let (expression_type, expression) = Filter::subscription(self.filter);
         let request = Pull {
             consumer_group: &self.group,
             topic: &name.topic,
             queue_id: name.queue_id,
             queue_offset: self.offset as i64,
             max_messages: batch.into(),
-            sys_flag: Pull::HAS_SUBSCRIPTION | Pull::SUSPEND,
+            sys_flag: Pull::HAS_SUBSCRIPTION
+                | if self.filter.is_none() { Pull::SUSPEND } else { 0 },
             suspend_timeout_millis: HOLD.as_millis() as i64,
-            subscription: Some("*"),
-            expression_type: Some("TAG"),
+            subscription: Some(expression),
+            expression_type: Some(expression_type),
             ..Pull::default()
         };
         let reply = connection.start(&request, &[])?.await?;
@@ -67,9 +78,9 @@ impl Cursor {
 /// Pulls every queue until dropped, and shows `inspect` each message of this benchmark.
 async fn follow(
     site: &Arc<Site>,
+    group: Arc<str>,
     inspect: impl Fn(&Record<'_>) -> Result<()> + Clone + Send + 'static,
 ) -> Result<()> {
-    let group = site.new_group().await?;
     all(site.queues.iter().map(|queue| {
         let (site, inspect, mut cursor) =
             (site.clone(), inspect.clone(), Cursor::new(queue, &group));
@@ -115,28 +126,32 @@ async fn beside<T>(
 }
 
 pub async fn read_back(site: &Arc<Site>) -> Result<Check> {
-    beside(follow(site, |_| Ok(())), async { Ok(settle(site, PATIENCE).await) }).await
+    beside(follow(site, site.new_group().await?, |_| Ok(())), async {
+        Ok(settle(site, PATIENCE).await)
+    })
+    .await
 }
 
-/// Consumes during `sends` and after, and adds how late the messages came to its report.
-pub async fn await_timers(
+/// Consumes during `sends` and after, and adds how late the messages came to its report. `due`
+/// reads from a message when it should have come.
+pub async fn await_arrivals(
     site: &Arc<Site>,
     longest_delay: Duration,
+    due: fn(Properties<'_>) -> Option<SystemTime>,
     sends: impl Future<Output = Result<Report>>,
 ) -> Result<Report> {
     let arrivals = Arc::new(Mutex::new((Spread::default(), 0)));
     let noted = arrivals.clone();
     let note = move |record: &Record<'_>| {
-        let due = record.properties().get(property::DELIVER_AT).and_then(|due| due.parse().ok());
-        let due = due.ok_or("a timer message came back without its delivery time")?;
+        let due = due(record.properties()).ok_or("a message came back without its time")?;
         let (lateness, early) = &mut *noted.lock();
-        match (SystemTime::UNIX_EPOCH + Duration::from_millis(due)).elapsed() {
+        match due.elapsed() {
             Ok(late) => lateness.record(late),
             Err(_) => *early += 1,
         }
         Ok(())
     };
-    beside(follow(site, note), async {
+    beside(follow(site, site.new_group().await?, note), async {
         let mut report = sends.await?;
         report.check = Some(settle(site, longest_delay.saturating_add(PATIENCE)).await);
         let (lateness, early) = &*arrivals.lock();
@@ -146,27 +161,42 @@ pub async fn await_timers(
     .await
 }
 
-pub async fn pull(site: &Arc<Site>, backlog: &Backlog) -> Result<Report> {
+pub async fn pull(
+    site: &Arc<Site>,
+    backlog: &Backlog,
+    filter: Option<Filter>,
+    groups: NonZeroU16,
+) -> Result<Report> {
     let check = if backlog.setup.no_verify { None } else { Some(read_back(site).await?) };
-    let (group, batch) = (site.new_group().await?, backlog.batch.get());
-    let filled = site.filled_queues().await?;
+    let (filled, mut cursors) = (site.filled_queues().await?, Vec::new());
+    for _ in 0..groups.get() {
+        let group = site.new_group().await?;
+        let cursor = |&(queue, _): &(&Queue, u64)| Cursor { filter, ..Cursor::new(queue, &group) };
+        cursors.extend(filled.iter().map(cursor).map(|it| Arc::new(AsyncMutex::new(it))));
+    }
+    // A run goes on where the last one ended, so that a long backlog is read all through.
+    let batch = backlog.batch.get();
     let run = async |meter: Arc<Meter>| {
-        all(filled
-            .iter()
-            .map(|queue| pull_in_circles(Cursor::new(queue, &group), batch, meter.clone())))
-        .await
+        all(cursors.iter().map(|it| pull_in_circles(it.clone(), batch, meter.clone()))).await
     };
     let mut report = backlog.setup.load.measure("pull", run).await?;
     report.check = check;
     Ok(report)
 }
 
-async fn pull_in_circles(mut cursor: Cursor, batch: u16, meter: Arc<Meter>) -> Result<()> {
+async fn pull_in_circles(
+    cursor: Arc<AsyncMutex<Cursor>>,
+    batch: u16,
+    meter: Arc<Meter>,
+) -> Result<()> {
+    let mut cursor = cursor.lock().await;
     while let Some((_, due)) = meter.turn().await {
         let reply = cursor.pull(batch).await?;
         let messages =
             Records(&reply.body).try_fold(0, |count, record| record.map(|_| count + 1))?;
-        meter.record(messages, due);
+        if messages > 0 {
+            meter.record(messages, due);
+        }
         if cursor.offset >= cursor.end {
             cursor.offset = cursor.queue.start;
         }
@@ -175,11 +205,12 @@ async fn pull_in_circles(mut cursor: Cursor, batch: u16, meter: Arc<Meter>) -> R
 }
 
 /// Each run pops as a new group. The last one's is checked, after popping what it left.
-pub async fn pop(site: &Arc<Site>, backlog: &Backlog) -> Result<Report> {
+pub async fn pop(site: &Arc<Site>, backlog: &Backlog, order: bool) -> Result<Report> {
     let (load, batch) = (&backlog.setup.load, backlog.batch.get());
     let pop_as = async |group: &Arc<str>, meter: Arc<Meter>| {
-        let drain =
-            |queue: &Queue| drain(site.clone(), queue.clone(), group.clone(), batch, meter.clone());
+        let drain = |queue: &Queue| {
+            drain(site.clone(), queue.clone(), group.clone(), batch, order, meter.clone())
+        };
         all(site.queues.iter().map(drain)).await
     };
     let mut groups = Vec::new();
@@ -208,6 +239,7 @@ async fn drain(
     queue: Queue,
     group: Arc<str>,
     batch: u16,
+    order: bool,
     meter: Arc<Meter>,
 ) -> Result<()> {
     let Queue { name, connection, .. } = &queue;
@@ -221,6 +253,7 @@ async fn drain(
             invisible_time: LEASE.as_millis() as i64,
             // Apache's broker finds nothing for a pop that has waited too long to start.
             poll_time: 0,
+            order,
             born_time: (now() + PATIENCE).0 as i64,
             ..Pop::default()
         };
