@@ -122,7 +122,11 @@ impl Dispatcher {
             name => (false, prepare(service, name, request.descriptor, None, &mut arguments)?),
         };
         let context = CallContext::new(request.caller, request.attachments);
-        let work = self.interceptors.around(work, service.key(), method, &context, &self.executor);
+        let work = if service.is_internal {
+            work
+        } else {
+            self.interceptors.around(work, service.key(), method, &context, &self.executor)
+        };
         Ok((context.clone(), async move {
             let outcome = admission.run(work, context.clone()).await;
             let outcome = if as_maps { generalize(outcome) } else { outcome };

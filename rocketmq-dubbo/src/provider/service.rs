@@ -95,12 +95,14 @@ pub struct Service {
     key: ServiceKey,
     methods: Vec<(Method, Arc<Handler>)>,
     token: Option<String>,
+    /// Whether it is Dubbo's own, which the program's interceptors know nothing of.
+    pub(crate) is_internal: bool,
 }
 
 impl Service {
     /// A service with no methods yet.
     pub fn new(key: ServiceKey) -> Self {
-        Self { key, methods: Vec::new(), token: None }
+        Self { key, methods: Vec::new(), token: None, is_internal: false }
     }
 
     /// Exports it under another group or version than its trait declares.

@@ -63,7 +63,9 @@ impl Announcement {
     fn metadata_service(&self) -> Service {
         let (key, known) =
             (metadata::metadata_service(&self.config.application), self.metadata.clone());
-        Service::new(key).method(metadata::get_metadata_info(), move |arguments| {
+        let mut service = Service::new(key);
+        service.is_internal = true;
+        service.method(metadata::get_metadata_info(), move |arguments| {
             let revision: Option<String> = arguments.read()?;
             let answer = known.get().filter(|metadata| metadata.revision == revision);
             Ok(Work::future(ready(answer.cloned())))

@@ -167,7 +167,9 @@ impl Nacos {
     fn handle_push(&self, name: &str, body: &Value) {
         let service = &body["serviceInfo"];
         match (name, service["name"].as_str(), body["dataId"].as_str()) {
-            ("NotifySubscriber", Some(name), _) => self.hosts.replace(name, hosts_of(service)),
+            ("NotifySubscriber", Some(name), _) if service["hosts"].is_array() => {
+                self.hosts.replace(name, hosts_of(service));
+            }
             ("ConfigChangeNotify", _, Some(interface)) => self.mappings.forget(interface),
             _ => {}
         }
