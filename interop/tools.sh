@@ -106,3 +106,37 @@ our_binary() (
   cargo build --quiet --profile "$profile" --bin "$name" "$@" >&2
   realpath "${CARGO_TARGET_DIR:-target}/${profile/#dev/debug}/$name"
 )
+
+# The r-nacos server, which stands in for Nacos. Its makers publish no binary to a registry, and
+# it takes several minutes to compile even without optimisation.
+rnacos_binary() {
+  local version=0.8.8 folder
+  folder=$(cached "rnacos-$version" env CARGO_PROFILE_DEV_DEBUG=false CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_INCREMENTAL=0 \
+    cargo install --quiet --locked --debug --root . --bin rnacos "rnacos@$version")
+  echo "$folder/bin/rnacos"
+}
+
+# enter_registry_network "$@": builds the peers of interop/registry.sh, then runs the suite again in a
+# network of its own. There HOST is not loopback, which Java would neither register nor dial.
+enter_registry_network() {
+  if [[ ${1-} == --inside ]]; then
+    ip link add inner type veth peer name outer
+    ip address add "$HOST/24" dev inner
+    for link in lo inner outer; do ip link set "$link" up; done
+    return
+  fi
+  export PEER ROCKETMQ EXAMPLE JAVA_2 JAVA_3 HOST=127.0.0.1
+  PEER=$(our_binary registry-peer --package dubbo-peer)
+  ROCKETMQ=$(our_binary rocketmq)
+  EXAMPLE=$(our_binary dubbo-provider --package rocketmq-examples)
+  [[ -z ${INTEROP_SMOKE-} ]] || return 0
+  JAVA_2=$(registry_classpath 2.7.23 5.1.0 org.apache.zookeeper:zookeeper:3.7.2 com.alibaba.nacos:nacos-client:2.1.2)
+  JAVA_3=$(registry_classpath 3.3.7 5.8.0 com.alibaba.nacos:nacos-client:2.5.1)
+  HOST=10.88.0.1 exec unshare --map-root-user --net "$0" --inside
+}
+
+# registry_classpath DUBBO_RELEASE CURATOR_RELEASE OTHER_COORDINATES...
+registry_classpath() {
+  compile_java "$(maven_classpath "org.apache.dubbo:dubbo:$1" "org.apache.curator:curator-x-discovery:$2" "${@:3}")" \
+    "$ROOT/interop/java/registry"
+}
