@@ -78,10 +78,13 @@ impl ServerTls {
 }
 
 fn self_signed() -> Result<KeyPair, TlsError> {
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])
-        .map_err(|cause| rustls::Error::General(cause.to_string()))?;
-    let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-    Ok((vec![made.cert.der().clone()], key.into()))
+    let make = || {
+        // With the default curve, P-384, this took half of a test broker's start.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["localhost".into()])?.self_signed(&key)?;
+        Ok((vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+    };
+    make().map_err(|cause: rcgen::Error| rustls::Error::General(cause.to_string()).into())
 }
 
 /// A stream that is ready for its protocol. Each kind keeps its type, so that plain text pays
