@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use rocketmq_stack::client::{Filter, Message, Verdict};
+use rocketmq_stack::client::{Client, Credentials, Filter, Message, ResponseCode, Verdict};
+use rocketmq_stack::common::name::TOOLS_GROUP;
+use rocketmq_stack::remoting::header::Pull;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::time::timeout;
@@ -212,6 +214,26 @@ async fn a_user_may_do_what_it_is_granted_until_that_is_revoked() {
     shell.text("user revoke shop Topic:orders").await;
     shell.user = shop;
     shell.refuses("send orders tea", "lacks Pub").await;
+}
+
+#[tokio::test]
+async fn the_right_to_look_covers_no_pull_that_commits_or_is_in_another_group() {
+    let shell = Shell::with(SECURED).await;
+    shell.text("send orders coffee").await;
+    shell.pipe("user create viewer --password-stdin", b"its password").await;
+    shell.text("user grant viewer Topic:orders Get").await;
+    let viewer = Client::builder(shell.server.address("name server"));
+    let viewer = viewer.credentials(Credentials::new("viewer", "its password")).build().unwrap();
+
+    for (consumer_group, flag, is_allowed) in
+        [(TOOLS_GROUP, 0, true), (TOOLS_GROUP, Pull::COMMIT, false), ("billing", 0, false)]
+    {
+        let sys_flag = Pull::HAS_SUBSCRIPTION | flag;
+        let pull =
+            Pull { consumer_group, topic: "orders", max_messages: 1, sys_flag, ..Pull::default() };
+        let reply = viewer.call(shell.server.broker(), &pull, &[], PATIENCE).await.unwrap();
+        assert_eq!(reply.status() != ResponseCode::NO_PERMISSION, is_allowed, "{pull:?}");
+    }
 }
 
 #[tokio::test]
