@@ -84,8 +84,27 @@ command_cases() {
   check "no provider: says where it looked and what it rejected" \
     says "$catalog:2\.0.* tried .*providers.*mapping.*instances of dubbo-provider: dubbo://$HOST:[0-9]+ exports $catalog" \
     "$ROCKETMQ" dubbo call "$at" "$catalog" nestedCatalogJson --version 2.0
+  bridge_cases "$at"
   stop example
   check "a provider that stops takes itself out" eventually not says "$catalog" "$ROCKETMQ" dubbo list "$at"
+}
+
+# bridge_cases REGISTRY_OPTION: it needs "example" running.
+bridge_cases() {
+  start bridge 'is ready' "$ROCKETMQ" serve --no-console --namesrv-port "$NAMESRV_PORT" --grpc-port 0 -c "$(
+    broker_conf bridge "$BROKER_PORT" {reactor.dubbo.registry-address,dubbo.registry.address}"=$REGISTRY?timeout=30000" \
+      dubbo.{application.name=bridge,protocol.port=0} bridge.publish.topics=orders \
+      bridge.deliver.billing.{topic=orders,ordered=true,maxRetries=1000} \
+      bridge.deliver.billing.{interface=com.example.catalog.CustomerCommandApi,method=createCustomer}
+  )"
+  check "the bridge registers its publisher" eventually says '^"[0-9A-F]{32}"$' "$ROCKETMQ" dubbo call "$1" \
+    rocketmq.bridge.Publisher publish --types 'java.lang.String,byte[]' --args '["orders", "{}"]'
+  check "the bridge finds the provider that it delivers to" eventually has_delivered
+  stop bridge
+}
+
+has_delivered() {
+  "$ROCKETMQ" group lag --json | jq --exit-status 'any(.group == "billing" and .topic == "orders" and .lag == 0)'
 }
 
 address_cases() {
