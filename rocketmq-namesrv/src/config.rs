@@ -56,8 +56,8 @@ config_sections! {
         "controller.controllerJoin" => controller_joins: bool = "false",
         /// When no in-sync broker is alive, elect another and lose the messages that it lacks.
         "controller.enableElectUncleanMaster" => unclean_elections: bool = "false",
-        /// What is logged.
-        "logging.filter" | "logFilter" => log_filter: LogFilter = "info",
+        /// What is logged. Raft would tell of every vote.
+        "logging.filter" | "logFilter" => log_filter: LogFilter = "info,openraft=error",
     } with {
         /// Authentication, authorization and TLS.
         security: SecurityConfig,

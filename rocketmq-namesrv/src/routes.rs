@@ -110,6 +110,9 @@ impl Routes {
             Some(holder) if holder.version.state_version > topics.version.state_version => {
                 return Err(Rejected::Superseded);
             }
+            Some(holder) if holder.version.state_version < topics.version.state_version => {
+                tracing::info!(name, id, address, was = holder.address, "a broker has taken over");
+            }
             Some(holder) => tracing::warn!(
                 name,
                 id,

@@ -285,7 +285,7 @@ mod tests {
         }
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn it_does_all_that_openraft_expects_of_storage() {
         Suite::test_all(InMemory).await.unwrap();
     }
