@@ -1,10 +1,11 @@
 //! Runs three controllers and a replica group through seeded faults, and checks that nothing
 //! acknowledged is lost or doubled and that the cluster recovers.
 //!
-//! A seed fixes the faults, the work, the network, the disks and Raft's timers. Built by the `run`
-//! script it fixes Tokio's choices too, and so replays exactly.
+//! A seed fixes the faults, the work, the network, the disks and Raft's timers. On Linux it fixes
+//! Tokio's choices too, and so replays exactly.
 
 mod cluster;
+mod entropy;
 mod faults;
 mod hosts;
 mod network;
@@ -14,7 +15,7 @@ mod work;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::process::{Command, ExitCode};
-use std::{env, fmt, iter, thread};
+use std::{env, fmt, iter, panic, process, thread};
 
 use cluster::Cluster;
 use faults::Fault;
@@ -26,8 +27,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 
-const USAGE: &str = "usage: simulation/run FIRST COUNT    runs that many seeds
-       simulation/run SEED           runs one, with the servers' logs";
+const USAGE: &str = "usage: simulation FIRST COUNT    runs that many seeds
+       simulation SEED           runs one, with the servers' logs";
 const FAULTS_PER_RUN: usize = 4;
 /// Makes a run of one seed print only its outcome.
 const QUIET: &str = "SIMULATION_QUIET";
@@ -109,6 +110,11 @@ fn show_logs() {
 }
 
 fn main() -> ExitCode {
+    // Tokio would swallow the panic of a task.
+    panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        process::exit(1)
+    }));
     let numbers: Result<Vec<u32>, _> = env::args().skip(1).map(|word| word.parse()).collect();
     let outcome = match numbers.as_deref() {
         Ok(&[first, count]) => {
