@@ -1,82 +1,61 @@
 package failover;
 
 import harness.Check;
-import java.io.ByteArrayOutputStream;
-import java.io.PrintStream;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import java.util.function.IntFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.rocketmq.remoting.RPCHook;
-import org.apache.rocketmq.remoting.netty.NettyClientConfig;
-import org.apache.rocketmq.remoting.netty.NettyRemotingClient;
-import org.apache.rocketmq.remoting.protocol.RemotingCommand;
-import org.apache.rocketmq.remoting.protocol.RequestCode;
-import org.apache.rocketmq.remoting.protocol.body.BrokerReplicasInfo;
 import org.apache.rocketmq.remoting.protocol.body.BrokerReplicasInfo.ReplicasInfo;
-import org.apache.rocketmq.tools.command.MQAdminStartup;
 
-/** Three name servers with controllers, three brokers of one name, and a proxy, all at their defaults. */
+/** Three name servers with controllers and three brokers of one name, each on a machine of its own. */
 final class Cluster {
     static final String BROKER_NAME = "broker-a";
-    static final String GRPC = System.getenv("GRPC_ADDR");
-    private static final int[] PORTS =
-        Stream.of(System.getenv("PORTS").split(" ")).mapToInt(Integer::parseInt).toArray();
-    static final String NAMESRV = join("127.0.0.1:%2$d", 0);
-    static final String PEERS = join("n%d-127.0.0.1:%d", 1);
+    static final String TOPIC = "failover";
+    static final String NAMESRV = join(1, node -> Network.ip(node) + ":9876");
 
     final List<Server> controllers = new ArrayList<>();
     final List<Server> brokers = new ArrayList<>();
-    private final NettyRemotingClient remoting = new NettyRemotingClient(new NettyClientConfig());
+    final Admin admin;
+    private final List<String> common;
 
-    Cluster() throws Exception {
-        for (int node = 0; node < 3; node++) {
-            controllers.add(controller(node, PEERS, false));
-            controllers.get(node).start();
+    /** Every server gets the common settings, and is otherwise at its defaults. */
+    Cluster(RPCHook signer, String... common) throws Exception {
+        this.admin = new Admin(NAMESRV, signer);
+        this.common = List.of(common);
+        for (int node = 1; node <= 3; node++) {
+            addController(node, peers(1), false);
         }
-        for (int node = 0; node < 3; node++) {
-            int port = PORTS[node * 3 + 2];
-            brokers.add(new Server("b" + node, port, List.of(System.getenv("BROKER")), "brokerName=" + BROKER_NAME,
-                "listenPort=" + port, "namesrvAddr=" + NAMESRV, "storePathRootDir=b" + node,
-                "enableControllerMode=true", "controllerAddr=" + join("127.0.0.1:%2$d", 1)));
-            brokers.get(node).start();
+        for (int node = 1; node <= 3; node++) {
+            List<String> settings = settings("brokerName=" + BROKER_NAME, "namesrvAddr=" + NAMESRV,
+                "enableControllerMode=true", "controllerAddr=" + join(1, host -> Network.ip(host) + ":9878"));
+            brokers.add(new Server("b" + node, Server.BROKER, settings).on(10 + node, 10911).start());
         }
-        List<String> proxy = List.of(System.getenv("PROXY"), "--namesrvAddr", NAMESRV, "--grpcListenAddr", GRPC);
-        new Server("proxy", 0, proxy).start();
-        remoting.start();
         awaitWhole();
+        admin.succeed("updateTopic -c DefaultCluster -t %s", TOPIC);
     }
 
-    /** The format is given each node's number and one of its ports. */
-    private static String join(String format, int port) {
-        Stream<String> each = IntStream.range(0, 3).mapToObj(node -> format.formatted(node, PORTS[node * 3 + port]));
-        return each.collect(Collectors.joining(";"));
+    private static String join(int first, IntFunction<String> each) {
+        return IntStream.range(first, first + 3).mapToObj(each).collect(Collectors.joining(";"));
     }
 
-    static String peer(int node) {
-        return "n" + node + "-127.0.0.1:" + PORTS[node * 3 + 1];
+    /** Three controllers from this number on. */
+    static String peers(int first) {
+        return join(first, node -> "n" + node + "-" + Network.ip(node) + ":9878");
     }
 
-    static Server controller(int node, String peers, boolean joins) throws Exception {
-        return new Server("n" + node, PORTS[node * 3 + 1], List.of(System.getenv("ROCKETMQ"), "namesrv"),
-            "listenPort=" + PORTS[node * 3], "enableControllerInNamesrv=true", "controllerDLegerPeers=" + peers,
-            "controllerDLegerSelfId=n" + node, "controllerStorePath=n" + node, "controllerJoin=" + joins);
+    private List<String> settings(String... own) {
+        return Stream.of(List.of("bindAddress=0.0.0.0"), common, List.of(own)).flatMap(List::stream).toList();
     }
 
-    RemotingCommand call(Server server, RemotingCommand request, long timeoutMillis) throws Exception {
-        RemotingCommand reply = remoting.invokeSync(server.address, request, timeoutMillis);
-        Check.that(reply.getCode() == 0, server.name + " says " + reply.getRemark());
-        return reply;
-    }
-
-    private ReplicasInfo askForGroup(Server controller) throws Exception {
-        RemotingCommand request =
-            RemotingCommand.createRequestCommand(RequestCode.CONTROLLER_GET_SYNC_STATE_DATA, null);
-        request.setBody(("[\"" + BROKER_NAME + "\"]").getBytes(StandardCharsets.UTF_8));
-        byte[] body = call(controller, request, 1000).getBody();
-        return BrokerReplicasInfo.decode(body, BrokerReplicasInfo.class).getReplicasInfoTable().get(BROKER_NAME);
+    void addController(int node, String peers, boolean joins) throws Exception {
+        List<String> settings = settings("enableControllerInNamesrv=true", "controllerDLegerPeers=" + peers,
+            "controllerDLegerSelfId=n" + node, "controllerJoin=" + joins);
+        controllers.add(new Server("n" + node, Server.NAMESRV, settings).on(node, 9878).start());
     }
 
     /** Only the leader answers, so the controllers take turns at being asked. */
@@ -84,13 +63,13 @@ final class Cluster {
         int[] turn = {0};
         return Check.eventuallyGet(() -> {
             Server controller = controllers.get(turn[0]++ % controllers.size());
-            askForGroup(controller);
+            admin.group(controller.address, BROKER_NAME);
             return controller;
         });
     }
 
     ReplicasInfo group() throws Exception {
-        return Check.eventuallyGet(() -> askForGroup(leader()));
+        return Check.eventuallyGet(() -> admin.group(leader().address, BROKER_NAME));
     }
 
     Server master() throws Exception {
@@ -99,19 +78,39 @@ final class Cluster {
     }
 
     void awaitWhole() throws Exception {
-        Check.eventually(() -> Check.equal(3L, group().getInSyncReplicas().stream().filter(r -> r.getAlive()).count()));
+        Check.eventually(() -> {
+            ReplicasInfo group = group();
+            Check.equal(3L, group.getInSyncReplicas().stream().filter(replica -> replica.getAlive()).count());
+            Check.contains(admin.run("haStatus -b %s", group.getMasterAddress()), "#InSyncSlaveNum 2");
+        });
     }
 
-    /** Runs the real mqadmin, and returns what it printed with each run of blanks as one space. */
-    static String mqadmin(String line, Object... values) {
-        ByteArrayOutputStream printed = new ByteArrayOutputStream();
-        PrintStream out = System.out;
-        System.setOut(new PrintStream(printed, true, StandardCharsets.UTF_8));
-        try {
-            MQAdminStartup.main0((line.formatted(values) + " -n " + NAMESRV).split(" "), (RPCHook) null);
-        } finally {
-            System.setOut(out);
-        }
-        return printed.toString(StandardCharsets.UTF_8).replaceAll("\\s+", " ");
+    void elect(Server broker) throws Exception {
+        ReplicasInfo group = group();
+        long id = group.getInSyncReplicas().stream().filter(it -> it.getBrokerAddress().equals(broker.address))
+            .findAny().orElseThrow().getBrokerId();
+        String command = "electMaster -a %s -b %d --brokerName %s -c DefaultCluster";
+        Check.contains(admin.run(command, leader().address, id, BROKER_NAME),
+            "#MasterEpoch " + (group.getMasterEpoch() + 1));
+        Check.equal(broker.name, master().name);
+    }
+
+    Server anyReplica() throws Exception {
+        return brokers.get((brokers.indexOf(master()) + 1) % brokers.size());
+    }
+
+    /** Waits until a broker that is not among the victims accepts a send. No attempt waits for another. */
+    void awaitAcceptedSend(List<Server> victims) throws Exception {
+        CountDownLatch accepted = new CountDownLatch(1);
+        long deadline = System.nanoTime() + Check.PATIENCE.toNanos();
+        do {
+            Check.that(System.nanoTime() < deadline, "no broker took over");
+            brokers.stream().filter(broker -> !victims.contains(broker)).forEach(broker ->
+                admin.send(broker.address, TOPIC).thenAccept(reply -> {
+                    if (reply.getCode() == 0) {
+                        accepted.countDown();
+                    }
+                }));
+        } while (!accepted.await(10, TimeUnit.MILLISECONDS));
     }
 }

@@ -1,14 +1,22 @@
 package failover;
 
+import static failover.Cluster.TOPIC;
+
 import harness.Check;
 import harness.Suite;
+import java.io.BufferedReader;
+import java.io.File;
+import java.io.IOException;
+import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.rocketmq.client.apis.ClientConfiguration;
@@ -27,9 +35,9 @@ import org.apache.rocketmq.common.message.MessageExt;
 
 /** Apache's clients at work without a break, and what they have been promised. */
 final class Traffic {
-    static final String TOPIC = "failover";
+    static final String ENDPOINT = System.getenv("GRPC_ADDR");
     private static final ClientServiceProvider CLIENTS = ClientServiceProvider.loadService();
-    private static final ClientConfiguration GRPC = ClientConfiguration.newBuilder().setEndpoints(Cluster.GRPC).build();
+    private static final ClientConfiguration GRPC = ClientConfiguration.newBuilder().setEndpoints(ENDPOINT).build();
 
     /** Remoting at its defaults, which asks for routes every 30 s; remoting that asks often; and gRPC. */
     final Loop plain;
@@ -46,7 +54,8 @@ final class Traffic {
         final AtomicLong failures = new AtomicLong();
         volatile Exception lastFailure;
         private final Suite.Body step;
-        private volatile long lastGoodStart = System.nanoTime();
+        /** When each step that succeeded ended, by when it began. */
+        private final ConcurrentSkipListMap<Long, Long> successes = new ConcurrentSkipListMap<>();
         private volatile boolean stopped;
 
         Loop(Suite.Body step) {
@@ -60,7 +69,7 @@ final class Traffic {
                 long start = System.nanoTime();
                 try {
                     step.run();
-                    lastGoodStart = start;
+                    successes.put(start, System.nanoTime());
                 } catch (Exception failure) {
                     lastFailure = failure;
                     failures.incrementAndGet();
@@ -69,10 +78,10 @@ final class Traffic {
             }
         }
 
-        /** Waits for a step that began after this moment to succeed, and returns the milliseconds since. */
+        /** Waits for a step that began after this moment to succeed, and returns the milliseconds until it did. */
         long awaitSuccessSince(long moment) throws Exception {
-            Check.eventually(() -> Check.that(lastGoodStart > moment, "still failing: " + lastFailure));
-            return (System.nanoTime() - moment) / 1_000_000;
+            Check.eventually(() -> Check.that(successes.higherKey(moment) != null, "still failing: " + lastFailure));
+            return (successes.higherEntry(moment).getValue() - moment) / 1_000_000;
         }
 
         void finish() throws InterruptedException {
@@ -119,6 +128,35 @@ final class Traffic {
             if (sent.getSendStatus() == SendStatus.SEND_OK) {
                 acknowledged.put(body, sent.getMessageQueue().getQueueId() + "@" + sent.getQueueOffset());
             }
+        });
+    }
+
+    /** Apache's clients in other languages, each at its defaults. */
+    Map<String, Loop> startOtherLanguages() throws Exception {
+        Map<String, Loop> loops = new HashMap<>();
+        for (String language : List.of("Go", "Python", "Node", "Rust")) {
+            loops.put(language, sender(language));
+        }
+        loops.values().forEach(Loop::start);
+        return loops;
+    }
+
+    /** A program that sends each line of its input, and answers "sent" or "failed" with the reason. */
+    private Loop sender(String language) throws Exception {
+        ProcessBuilder builder = new ProcessBuilder(System.getenv("SENDER_" + language).split("\n"));
+        builder.environment().put("NAMESRV_ADDR", Cluster.NAMESRV);
+        Process process = Server.launch(builder.redirectError(new File(language + ".log")));
+        PrintStream bodies = new PrintStream(process.getOutputStream(), true, StandardCharsets.UTF_8);
+        BufferedReader answers = process.inputReader();
+        return new Loop(() -> {
+            String body = language + "-" + serial.incrementAndGet();
+            bodies.println(body);
+            String answer = answers.lines().filter(line -> line.matches("sent|failed.*")).findFirst().orElseThrow();
+            if (!answer.equals("sent")) {
+                throw new IOException(answer);
+            }
+            acknowledged.put(body, "");
+            Thread.sleep(40);
         });
     }
 
