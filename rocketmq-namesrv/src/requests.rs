@@ -1,14 +1,13 @@
 //! The name server's side of the remoting protocol.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::RwLock;
-use rocketmq_remoting::body::{
-    BrokerData, BrokerMemberGroup, DataVersion, KvTable, Route, TopicList,
-};
+use rocketmq_remoting::body::{BrokerData, BrokerMemberGroup, DataVersion, KvTable, Route};
 use rocketmq_remoting::header::*;
 use rocketmq_remoting::{
     Answered, Connection, Endpoints, Frame, Handler, Refusal, Reply, RequestCode, Responder,
@@ -312,7 +311,8 @@ impl State {
         }
         let by_cluster = (code == RequestCode::GetTopicsByCluster).then(|| request.header());
         let wanted = by_cluster.transpose()?.map(|GetTopicsByCluster { cluster }| cluster);
-        let names = self.routes.read().topics(|cluster, flag| match code {
+        let routes = self.routes.read();
+        let names = routes.topics(|cluster, flag| match code {
             RequestCode::GetUnitTopics => flag & UNIT != 0,
             RequestCode::GetUnitSubTopics => flag & UNIT_SUBSCRIPTION != 0,
             RequestCode::GetUnitSubNonUnitTopics => {
@@ -320,9 +320,8 @@ impl State {
             }
             _ => wanted.is_none_or(|wanted| wanted == cluster),
         });
-        // Sorted only now that the routes are unlocked.
-        let topics = names.into_iter().collect();
-        Ok(Reply::ok().json(&TopicList { topics, broker_address: None }))
+        // A `TopicList` would own its names, and copying them takes longer than writing them.
+        Ok(Reply::ok().json(&BTreeMap::from([("topicList", names)])))
     }
 }
 

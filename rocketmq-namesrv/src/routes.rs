@@ -3,7 +3,7 @@
 //! No socket or clock lives here. A broker's topics belong to its replica set and vanish with the
 //! last member, so a route never names a broker that has no address.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,7 @@ struct ReplicaSet {
     /// Set by an operator to steer producers away. It outlasts registrations.
     write_wiped: bool,
     members: BTreeMap<u64, Member>,
-    topics: HashMap<String, QueueData>,
+    topics: BTreeMap<String, QueueData>,
     mappings: BTreeMap<String, Value>,
 }
 
@@ -284,15 +284,17 @@ impl Routes {
         info
     }
 
-    /// The topics for whose cluster and system flag `is_wanted` holds, in no order and once for
-    /// each replica set.
-    pub fn topics(&self, is_wanted: impl Fn(&str, i32) -> bool) -> Vec<String> {
+    /// The topics for whose cluster and system flag `is_wanted` holds, in order.
+    pub fn topics(&self, is_wanted: impl Fn(&str, i32) -> bool) -> Vec<&str> {
         let mut topics = Vec::new();
         for set in self.sets.values() {
             let wanted =
                 set.topics.iter().filter(|(_, queues)| is_wanted(&set.cluster, queues.sys_flag));
-            topics.extend(wanted.map(|(topic, _)| topic.clone()));
+            topics.extend(wanted.map(|(topic, _)| topic.as_str()));
         }
+        // Each set's are in order already, so this only merges them.
+        topics.sort();
+        topics.dedup();
         topics
     }
 
