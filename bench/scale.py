@@ -109,7 +109,7 @@ def main() -> None:
             if arguments.shape == "topics":
                 fill_topics(server)
             else:
-                send(binary, server, f"--topic backlog --batch 32 --in-flight 4 --count {arguments.gib << 20}")
+                send(binary, server, f"--topic backlog --batch 32 --in-flight 4 --count {arguments.gib << 15}")
             print(f"while it was filled: {footprint(server)}")
     if not arguments.only_fill:
         restart(binary, settings)
