@@ -42,14 +42,6 @@ conda_package() {
   echo "$(cached "conda-${1/=/-}" micromamba create --yes --quiet --channel conda-forge --prefix ./root "$1")/root"
 }
 
-# link_packaged_rocksdb: lets the feature rocksdb_store build and run without compiling RocksDB.
-link_packaged_rocksdb() {
-  local host
-  ROCKSDB_LIB_DIR=$(conda_package rocksdb=11.8.1)/lib
-  host=$(rustc --print host-tuple | tr a-z- A-Z_)
-  export ROCKSDB_LIB_DIR "CARGO_TARGET_${host}_RUNNER=env LD_LIBRARY_PATH=$ROCKSDB_LIB_DIR"
-}
-
 # maven_classpath GROUP:ARTIFACT:VERSION...: a class path with these and their dependencies.
 maven_classpath() {
   local folder
