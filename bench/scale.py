@@ -19,7 +19,8 @@ from pathlib import Path
 from driver import Remoting, Server, serve
 
 PULL, TOPICS, QUEUES, SENDERS = 11, 50_000, 4, 50
-LIVE_SENDS = "--topic live --rate 10000 --duration 8s"
+# Long enough for each run to see a segment sealed.
+LIVE_SENDS = "--topic live --rate 10000 --duration 17s"
 # A restart replays the open segment, and this many messages nearly fill one.
 OPEN_SEGMENT = "--topic tail --count 120000"
 
