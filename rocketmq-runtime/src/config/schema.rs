@@ -167,6 +167,8 @@ impl<C> Schema<C> {
         });
         let bare =
             in_section.map(|(_, bare)| bare).or((format == Format::Properties).then_some(name));
+        // A setting in the wrong section must not pass for one that has no effect.
+        let bare = bare.filter(|bare| self.named_in_properties(bare).is_none());
         self.foreign.iter().find_map(|group| {
             let is_named = |pattern: &str| {
                 if pattern.contains('.') {
@@ -182,7 +184,15 @@ impl<C> Schema<C> {
         })
     }
 
+    fn named_in_properties(&self, name: &str) -> Option<&Key<C>> {
+        self.keys.iter().find(|key| key.name(Format::Properties) == name)
+    }
+
     fn nearest(&self, format: Format, name: &str) -> &'static str {
+        let renamed = self.named_in_properties(last_part(name)).filter(|key| key.java.is_some());
+        if let Some(key) = renamed {
+            return key.name(format);
+        }
         let foreign = self.foreign.iter().flat_map(Foreign::entries).map(|(name, _)| name);
         let foreign =
             foreign.filter(|name| format == Format::Properties && !name.contains(['*', '.']));

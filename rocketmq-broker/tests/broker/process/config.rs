@@ -1,5 +1,6 @@
 //! Reading, refusing and validating configuration files.
 
+use std::path::Path;
 use std::time::Duration;
 
 use rocketmq_broker::config::{BrokerConfig, Format, Source, ValidatedBrokerConfig};
@@ -120,6 +121,16 @@ fn a_mistake_is_reported_with_its_file_and_line_and_the_way_out() {
             "broker.brokerName = 'a'",
             nearest("broker.brokerName", "broker.brokerIdentity.brokerName"),
         ),
+        (
+            "b.toml",
+            "broker.metricsExporterType = 'PROM'",
+            nearest("broker.metricsExporterType", "observability.metrics.exporter"),
+        ),
+        (
+            "b.toml",
+            "broker.compactionScheduleInternal = 1",
+            nearest("broker.compactionScheduleInternal", "store.compactionScheduleInternal"),
+        ),
         ("b.toml", "broker.listeners.out.listenPrt = 1", nearest("listenPrt", "listenPort")),
         (
             "b.conf",
@@ -153,6 +164,35 @@ fn a_mistake_is_reported_with_its_file_and_line_and_the_way_out() {
         let error = load(name, format!("# first\n{line}\n")).unwrap_err();
         assert!(error.starts_with(&format!("{name}:2: {problem}")), "{error}");
     }
+}
+
+#[test]
+fn keys_that_depend_on_each_other_are_checked_together() {
+    let controlled = "enableControllerMode=true\ncontrollerAddr=c:1";
+    for (lines, problem) in [
+        ("brokerRole=SLAVE\nhaMasterAddress=m", "a replica's id is 1 or more"),
+        ("brokerRole=SLAVE\nbrokerId=1", "a replica needs `namesrvAddr` or `haMasterAddress`"),
+        ("brokerRole=SYNC_MASTER\nbrokerId=1", "a master's id is 0"),
+        ("haListenPort=10911", "port 10911 is already taken"),
+        ("enableControllerMode=true", "it needs `controllerAddr`"),
+        (&format!("{controlled}\nbrokerHeartbeatInterval=1001"), "at least twice"),
+        ("authenticationEnabled=true\nauthConfigPath=", "authentication needs a directory"),
+        ("maintenanceEnabled=true", "it needs `authenticationEnabled`"),
+    ] {
+        let error = load("b.conf", lines).unwrap_err();
+        assert!(error.contains(problem), "{lines}: {error}");
+    }
+    load("b.conf", format!("{controlled}\nbrokerId=7\nbrokerHeartbeatInterval=1000")).unwrap();
+}
+
+#[test]
+fn the_log_may_lie_apart_from_the_store_and_replicas_on_an_address_of_their_own() {
+    let text = "[store]\nstorePathRootDir = 'data'\nstorePathCommitLog = 'fast'
+        haListenAddress = '127.0.0.2'\nhaListenPort = 7";
+    let config = load("b.toml", text).unwrap();
+
+    assert_eq!([config.store_root(), config.commit_log()], ["data", "fast"].map(Path::new));
+    assert_eq!(config.replication().unwrap().bind.to_string(), "127.0.0.2:7");
 }
 
 #[test]
@@ -215,6 +255,8 @@ fn a_promise_that_would_not_be_kept_stops_start_up_without_quoting_a_secret() {
         ("b.conf", "tls.server.keyPassword=hunter2"),
         ("b.toml", "broker.brokerServerConfig.listenPort=10911"),
         ("b.toml", "store.enableControllerMode=false"),
+        ("b.toml", "store.duplicationEnable=false"),
+        ("b.toml", "store.storePathDledgerCommitLog='raft'"),
     ] {
         let (error, key) = (load(name, line).unwrap_err(), line.split('=').next().unwrap());
         assert!(
