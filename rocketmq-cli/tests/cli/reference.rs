@@ -1,7 +1,8 @@
-//! `docs/configuration.md` says what the code does.
+//! The reference pages say what the code does.
 
 use std::fs;
 
+use rocketmq_stack::bridge::BridgeConfig;
 use rocketmq_stack::broker::config::BrokerConfig;
 use rocketmq_stack::namesrv::NamesrvConfig;
 
@@ -11,7 +12,8 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.m
 fn the_tables_of_keys_are_those_that_the_key_definitions_give() {
     let page = fs::read_to_string(PAGE).unwrap();
     let mut wanted = page.clone();
-    for (name, table) in BrokerConfig::reference().into_iter().chain(NamesrvConfig::reference()) {
+    let servers = BrokerConfig::reference().into_iter().chain(NamesrvConfig::reference());
+    for (name, table) in servers.chain(BridgeConfig::reference()) {
         let opening = format!("<!-- {name} -->\n");
         let start = wanted.find(&opening).expect(name) + opening.len();
         let length = wanted[start..].find("<!-- end -->").expect(name);

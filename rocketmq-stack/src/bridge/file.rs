@@ -21,15 +21,16 @@ config_sections! {
 
     /// What a bridge has once.
     pub struct Section {
-        /// The user that the bridge acts as.
+        /// With authentication on, the user that the bridge acts as.
         "bridge.accessKey" => access_key: Option<String> = "",
         /// Its password.
         "bridge.secretKey" => secret_key: Option<String> = "",
-        /// The topics that callers may send to.
+        /// The topics that callers may send to, separated by commas. `*` is all but those of
+        /// retries and dead letters. Unset, nothing is exported.
         "bridge.publish.topics" => topics: Option<String> = "",
-        /// The service's interface.
+        /// The name of your copy of the interface.
         "bridge.publish.interface" => interface: Option<String> = "",
-        /// Its group.
+        /// The export's group.
         "bridge.publish.serviceGroup" => service_group: Option<String> = "",
         /// Its version.
         "bridge.publish.serviceVersion" => service_version: Option<String> = "",
@@ -41,35 +42,37 @@ config_sections! {
 
     /// The fields of a [`Deliver`]. Those that are not set keep its defaults.
     pub struct DeliverSection {
-        /// The topic.
+        /// The topic to deliver. It is required.
         "topic" => topic: Option<String> = "",
-        /// A filter by tags.
+        /// A filter by tags. Without it or `sql`, every message is delivered.
         "tags" => tags: Option<String> = "",
         /// A filter in SQL92.
         "sql" => sql: Option<String> = "",
-        /// Whether a new group starts at the end.
+        /// Whether a new group starts at the end, and not at the oldest message.
         "skipBacklog" => skips_backlog: bool = "false",
-        /// The service's interface.
+        /// The interface to call. It is required.
         "interface" => interface: Option<String> = "",
-        /// Its group.
+        /// The group of its export.
         "serviceGroup" => service_group: Option<String> = "",
         /// Its version.
         "serviceVersion" => service_version: Option<String> = "",
-        /// The method.
+        /// The method to call. It is required.
         "method" => method: Option<String> = "",
-        /// The type of its first parameter.
+        /// The Java type of its first parameter. `java.lang.String` takes the body as UTF-8, and
+        /// any other type is built from the body as JSON.
         "parameter" => parameter: Option<String> = "",
-        /// Whether it has a second.
+        /// Whether a second parameter, a `Map<String, String>`, takes the message's properties.
         "withProperties" => with_properties: bool = "false",
-        /// Whether queues keep their order.
+        /// Whether each queue has one call at a time, with retries in place.
         "ordered" => ordered: bool = "false",
         /// Calls at once.
         "concurrency" => concurrency: Option<Bounded<1, 100_000>> = "",
         /// Retries before a dead letter.
         "maxRetries" => max_retries: Option<Bounded<0, 2_000_000_000>> = "",
-        /// The pause before a retry in place.
+        /// Milliseconds before a retry in place. Other retries follow the group's policy.
         "retryPauseMillis" => retry_pause: Option<Bounded<1, 3_600_000>> = "",
-        /// Exceptions that end the retries.
+        /// Exception classes that make a dead letter at once, separated by commas. The exact class
+        /// counts, also as a cause.
         "deadLetterOn" => dead_letter_on: Option<String> = "",
     }
 }
@@ -108,6 +111,24 @@ impl BridgeConfig {
         config.provider =
             config.provider.overridden_by(&properties_of(&provider)).map_err(locate(&provider))?;
         Ok(Some(config))
+    }
+
+    /// The Markdown that describes the keys under `bridge.`, in parts, each with its name.
+    pub fn reference() -> [(&'static str, String); 2] {
+        let service = Publish::to(["*"]).service;
+        let own = Section { interface: Some(service.interface().into()), ..Section::default() };
+        let usual = Deliver::new("", "", service, "");
+        let delivery = DeliverSection {
+            parameter: Some(usual.parameter),
+            concurrency: Bounded::new(usual.concurrency as u64),
+            max_retries: Bounded::new(usual.max_retries.into()),
+            retry_pause: Bounded::new(usual.retry_pause.as_millis() as u64),
+            ..DeliverSection::default()
+        };
+        [
+            ("bridge keys", Schema { keys: KEYS, foreign: &[] }.key_reference(&own)),
+            ("delivery keys", Schema { keys: DELIVER_KEYS, foreign: &[] }.key_reference(&delivery)),
+        ]
     }
 
     fn read_own(&mut self, keys: &Source) -> Result<(), ConfigError> {
