@@ -4,8 +4,8 @@
 //! leaves the old table or the new one.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use parking_lot::{Mutex, RwLock};
@@ -78,7 +78,7 @@ impl KvStore {
             _ if bytes.len() > MAX_FILE_BYTES => {
                 Err(io::Error::other("the keys would exceed 4 MiB"))
             }
-            Some(path) => replace(path, &bytes),
+            Some(path) => rocketmq_runtime::replace_file(path, &bytes),
             None => Ok(()),
         };
         let path = || path.clone().unwrap_or_else(|| "the table".into());
@@ -94,15 +94,4 @@ fn read(path: &Path) -> io::Result<Table> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Table::default()),
         Err(error) => Err(error),
     }
-}
-
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let (directory, draft) = (path.parent().unwrap_or(&path), path.with_added_extension("draft"));
-    rocketmq_runtime::create_directory(directory)?;
-    let mut file = File::create(&draft)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    fs::rename(&draft, &path)?;
-    File::open(directory)?.sync_all()
 }

@@ -43,7 +43,7 @@ mod side;
 mod telemetry;
 
 pub use context::{ChildServiceContext, ServiceContext, TaskGuard};
-pub use directory::{DEFAULT_DATA_DIRECTORY, create_directory};
+pub use directory::{DEFAULT_DATA_DIRECTORY, create_directory, replace_file};
 pub use lifecycle::{
     DEFAULT_SHUTDOWN_TIMEOUT, LifecycleError, Phase, ReadinessCheck, Service, ServiceLifecycle,
 };

@@ -48,7 +48,7 @@ use rocketmq_runtime::{
 };
 pub use running::{BrokerReadiness, Running};
 
-use crate::config::ValidatedBrokerConfig;
+use crate::config::{RemoteChanges, ValidatedBrokerConfig};
 use crate::registration::Connectors;
 use crate::replication::Node;
 use crate::security::Protection;
@@ -123,6 +123,8 @@ pub struct Initialized {
     security: Security,
     protection: Option<Protection>,
     name_servers: Connectors,
+    /// None on a disk of the host's.
+    changes: Option<RemoteChanges>,
 }
 
 impl<S> BrokerBootstrap<S> {
@@ -136,15 +138,14 @@ impl BrokerBootstrap<Configured> {
     /// Locks the data directory and recovers what it holds.
     pub async fn initialize(self) -> Result<BrokerBootstrap<Initialized>, BrokerStartupError> {
         let Self { host, state: Configured { clock, disk } } = self;
-        let config = host.config.clone();
+        let mut config = host.config.clone();
         let open = async move {
-            let (settings, replication) = (config.settings(), config.replication().cloned());
             let opening_clock = clock.clone();
             let open_files = move || {
-                // The store's lock also covers the file of users.
-                let disk: Arc<dyn Disk> = match disk {
-                    Some(disk) => disk,
-                    None => config.open_disk()?,
+                // The store's lock also covers the files of users and of changed settings.
+                let (disk, changes) = match disk {
+                    Some(disk) => (disk, None),
+                    None => (config.open_disk()?, Some(config.restore_remote_changes()?)),
                 };
                 let security = config
                     .sections()
@@ -155,11 +156,12 @@ impl BrokerBootstrap<Configured> {
                     name_servers.0.insert(address.clone(), security.connector()?);
                 }
                 let protection = Protection::open(&config, &security)?;
-                Ok::<_, BoxError>((disk, security, protection, name_servers))
+                Ok::<_, BoxError>((config, disk, security, protection, name_servers, changes))
             };
-            let (disk, security, protection, name_servers) =
+            let (config, disk, security, protection, name_servers, changes) =
                 tokio::task::spawn_blocking(open_files).await??;
-            let (broker, node) = match replication {
+            let settings = config.settings();
+            let (broker, node) = match config.replication().cloned() {
                 None => (Broker::open(settings, disk, clock).await?, None),
                 Some(ha) => {
                     let users = security.guard.clone().map(|guard| Arc::new(guard) as _);
@@ -169,10 +171,10 @@ impl BrokerBootstrap<Configured> {
                     (node.broker(), Some(node))
                 }
             };
-            Ok(Initialized { broker, node, security, protection, name_servers })
+            Ok((config, Initialized { broker, node, security, protection, name_servers, changes }))
         };
         match host.run(open).await {
-            Ok(state) => Ok(BrokerBootstrap { host, state }),
+            Ok((config, state)) => Ok(BrokerBootstrap { host: Host { config, ..host }, state }),
             Err(cause) => {
                 Err(BrokerStartupError::new(StartupStep::Storage, cause, ShutdownReport::default()))
             }

@@ -92,7 +92,7 @@ impl BrokerBootstrap<Initialized> {
 impl Host {
     fn serve(
         &self,
-        Initialized { broker, node, security, protection, name_servers }: &Initialized,
+        Initialized { broker, node, security, protection, name_servers, changes }: &Initialized,
         listeners: Vec<OpenListener>,
     ) -> Result<Running, BoxError> {
         let _runtime = self.tasks.runtime().enter();
@@ -141,16 +141,13 @@ impl Host {
             let tracer = observer.tracer().cloned();
             let peers =
                 Arc::new(Pool::new(security.connector()?, Options::default(), |_| NoRequests));
+            let live = LiveConfig::new(broker.clone(), config).keeping(changes.clone());
             move |broker: Broker| {
                 tracer.iter().for_each(|tracer| broker.trace_with(tracer));
-                Front::new(
-                    broker.clone(),
-                    announcer.clone(),
-                    LiveConfig::new(broker, config.clone()),
-                )
-                .behind(protection.clone())
-                .reaching(peers.clone())
-                .controlling(logging.clone())
+                Front::new(broker.clone(), announcer.clone(), live.of(broker))
+                    .behind(protection.clone())
+                    .reaching(peers.clone())
+                    .controlling(logging.clone())
             }
         };
         let front = make_front(broker.clone());

@@ -1,5 +1,6 @@
 //! What may change while the broker runs: a few settings on request, and the log filter.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use rocketmq_remoting::{Refusal, ResponseCode};
 use rocketmq_runtime::config::UpdateError;
 use rocketmq_runtime::{LogFilter, TelemetryRuntimeGuard};
 
-use super::{BrokerConfig, ConfigError, Format, SCHEMA, Source};
+use super::{BrokerConfig, ConfigError, Format, RemoteChanges, SCHEMA, Source};
 use crate::{Broker, Pending};
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(1);
@@ -19,6 +20,8 @@ const RELOAD_PERIOD: Duration = Duration::from_secs(1);
 pub struct LiveConfig {
     broker: Broker,
     config: Arc<Mutex<BrokerConfig>>,
+    /// Locked while its file is written.
+    changes: Option<Arc<Mutex<RemoteChanges>>>,
 }
 
 impl LiveConfig {
@@ -44,7 +47,17 @@ impl LiveConfig {
 
     /// The settings of `broker`, which was opened with those of `config`.
     pub fn new(broker: Broker, config: BrokerConfig) -> Self {
-        Self { broker, config: Arc::new(config.into()) }
+        Self { broker, config: Arc::new(config.into()), changes: None }
+    }
+
+    /// Keeps each update for the next start.
+    pub(crate) fn keeping(self, changes: Option<RemoteChanges>) -> Self {
+        Self { changes: changes.map(|changes| Arc::new(changes.into())), ..self }
+    }
+
+    /// The same settings, for the broker that a change of role has opened.
+    pub(crate) fn of(&self, broker: Broker) -> Self {
+        Self { broker, ..self.clone() }
     }
 
     /// The settings in force, under Apache's names and in the syntax of a properties file.
@@ -57,8 +70,29 @@ impl LiveConfig {
         self.config.lock().store.commit_log.clone()
     }
 
-    /// Applies all of `properties` or none of them, until the next start.
-    pub fn update(&self, properties: &[u8]) -> Result<Pending<()>, Refusal> {
+    /// Applies all of `properties` or none of them.
+    pub async fn update(&self, properties: &[u8]) -> Result<Pending<()>, Refusal> {
+        // In force first, since a shorter retention is how a full disk gets room again.
+        let pending = self.apply(properties)?;
+        self.keep().await.map_err(|cause| {
+            let remark = format!("it is in force, but will not outlive a restart: {cause}");
+            Refusal::new(ResponseCode::SYSTEM_ERROR, remark)
+        })?;
+        Ok(pending)
+    }
+
+    async fn keep(&self) -> io::Result<()> {
+        let Some(changes) = self.changes.clone() else { return Ok(()) };
+        let config = self.config.clone();
+        let store = move || {
+            let changes = changes.lock();
+            let latest = config.lock().clone();
+            changes.store(&latest)
+        };
+        tokio::task::spawn_blocking(store).await?
+    }
+
+    fn apply(&self, properties: &[u8]) -> Result<Pending<()>, Refusal> {
         let mut config = self.config.lock();
         let updated = SCHEMA.update(config.clone(), properties, &Self::REMOTELY_SETTABLE).map_err(
             |error| {

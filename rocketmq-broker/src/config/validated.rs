@@ -11,6 +11,7 @@ use rocketmq_runtime::{BoxError, DEFAULT_DATA_DIRECTORY, TelemetryRuntimeGuard};
 
 use super::{
     Advertised, BrokerConfig, ConfigError, FlushDiskType, LISTENER_PREFIX, ListenerSection, Name,
+    RemoteChanges,
 };
 use crate::replication::Mode;
 use crate::settings::{Flush, Settings, StoreOptions};
@@ -299,6 +300,11 @@ impl ValidatedBrokerConfig {
             TelemetryRuntimeGuard::install(filter, Some((&self.log_directory, "broker")))?;
         self.config.report().log();
         Ok(telemetry)
+    }
+
+    /// Takes up what was changed remotely before this start. It blocks.
+    pub(crate) fn restore_remote_changes(&mut self) -> Result<RemoteChanges, BoxError> {
+        RemoteChanges::restore(&self.store_root, &mut self.config)
     }
 
     /// Registers the listener called `listener`, if there is one, with a further name server.

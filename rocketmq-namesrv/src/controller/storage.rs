@@ -46,7 +46,8 @@ impl StateFile for PathBuf {
 
     async fn store(&self, contents: Vec<u8>) -> io::Result<()> {
         let path = self.clone();
-        tokio::task::spawn_blocking(move || crate::kv::replace(&path, &contents)).await?
+        tokio::task::spawn_blocking(move || rocketmq_runtime::replace_file(&path, &contents))
+            .await?
     }
 }
 

@@ -43,7 +43,7 @@ impl Session {
         if is_about_logging(request) {
             return self.change_log_filter(request);
         }
-        let reply = confirm(self.config.update(&request.body)?);
+        let reply = confirm(self.config.update(&request.body).await?);
         self.announcer.caught_up().await;
         Ok(reply)
     }

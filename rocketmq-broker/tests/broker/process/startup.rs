@@ -99,6 +99,14 @@ async fn name_servers_that_are_all_down_fail_the_last_step_and_leave_nothing() {
 }
 
 #[tokio::test]
+async fn boot_returns_from_a_failed_start_and_leaves_nothing() {
+    let (directory, port, (_reserved, dead)) =
+        (tempfile::tempdir().unwrap(), free_pair(6), dead_port());
+    builder(config_in(directory.path(), port, &[dead])).build().boot().await;
+    assert_nothing_is_left(directory.path(), port).await;
+}
+
+#[tokio::test]
 async fn a_broker_that_is_dropped_or_stopped_while_starting_leaves_nothing() {
     let (directory, port) = (tempfile::tempdir().unwrap(), free_pair(4));
     let initialized =
@@ -210,4 +218,35 @@ async fn a_remote_update_takes_effect_whole_and_can_name_no_path() {
         (shown.store.max_message_bytes.get(), shown.broker.port),
         (9, running.address().port())
     );
+}
+
+#[tokio::test]
+async fn a_remote_update_outlives_restarts_until_the_file_changes_its_key() {
+    let directory = tempfile::tempdir().unwrap();
+    // Starts with that retention in the file, gives the settings that it found, and updates them.
+    let run = async |configured_hours: u32, update: &str| {
+        let line = format!("listenPort=0\nfileReservedTime={configured_hours}");
+        let source = Source::parse("b.conf", Format::Properties, line.as_bytes());
+        let mut config = source.and_then(BrokerConfig::from_source).unwrap();
+        config.set_data_directory(directory.path());
+        eventually(async || LocalDisk::open(&directory).is_ok()).await;
+        let initialized = builder(config).build().initialize().await.unwrap();
+        let found = initialized.broker().settings().clone();
+        let running = initialized.start().await.unwrap();
+        let reply = call(running.address(), RequestCode::UpdateBrokerConfig, update.as_bytes());
+        reply.await.success().unwrap();
+        assert!(running.shutdown().await.is_healthy());
+        (found.retention.as_secs() / 3600, found.default_queues)
+    };
+
+    assert_eq!(run(48, "fileReservedTime=720").await, (48, 8));
+    assert_eq!(run(48, "defaultTopicQueueNums=2").await, (720, 8));
+    assert_eq!(run(48, "").await, (720, 2));
+    assert_eq!(run(96, "").await, (96, 2));
+    assert_eq!(run(48, "").await, (48, 2));
+
+    std::fs::write(directory.path().join("settings.json"), "{").unwrap();
+    eventually(async || LocalDisk::open(&directory).is_ok()).await;
+    let error = failure(config_in(directory.path(), 0, &[])).await.to_string();
+    assert!(error.contains("settings.json"), "{error}");
 }
