@@ -27,6 +27,16 @@ const IMPORTANT: [&str; 9] = [
     "fileReservedTime",
 ];
 
+macro_rules! features {
+    ($($name:literal)+) => { &[("local_file_store", true), $(($name, cfg!(feature = $name))),+] };
+}
+
+/// The Cargo features that add something to the binary, and whether this build has each.
+const FEATURES: &[(&str, bool)] = features!(
+    "rocksdb_store" "tieredstore" "prometheus" "otel-metrics" "otel-traces" "otel-logs"
+    "otlp-metrics" "otlp-traces" "otlp-logs"
+);
+
 /// A RocketMQ broker.
 #[derive(Parser)]
 #[command(name = NAME)]
@@ -104,10 +114,12 @@ async fn run(args: Args) -> Result<(), BoxError> {
 fn print_version(verbose: bool) {
     print_line(format_args!("{NAME} {}", env!("CARGO_PKG_VERSION")));
     if verbose {
-        let prometheus = if cfg!(feature = "prometheus") { ", prometheus" } else { "" };
+        let features: Vec<_> =
+            FEATURES.iter().filter_map(|&(name, is_built)| is_built.then_some(name)).collect();
         let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
         print_line(format_args!(
-            "target: {ARCH}-{OS}\nprofile: {profile}\nfeatures: local file store{prometheus}"
+            "target: {ARCH}-{OS}\nprofile: {profile}\nfeatures: {}",
+            features.join(", ")
         ));
         print_line(format_args!("remoting protocol version: {}", rocketmq_remoting::VERSION));
     }

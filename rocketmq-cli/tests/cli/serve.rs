@@ -107,9 +107,29 @@ async fn options_outrank_the_file_and_each_network_gets_its_own_address() {
 
 #[tokio::test]
 async fn the_probes_report_readiness_and_a_post_to_drainz_stops_the_process() {
+    let (server, probes, _kept) = start_with_probes(&[]).await;
+
+    assert_eq!(http(&probes, "GET /drainz").await, "405");
+    assert_eq!(http(&probes, "GET /livez").await, "200");
+    assert_eq!(http(&probes, "POST /drainz").await, "200");
+    assert!(server.wait().await.success());
+}
+
+#[tokio::test]
+async fn a_variable_lets_a_get_drain_too() {
+    let (server, probes, _kept) =
+        start_with_probes(&[("ROCKETMQ_HEALTH_DRAIN_METHODS", "GET,POST")]).await;
+
+    assert_eq!(http(&probes, "GET /drainz").await, "200");
+    assert!(server.wait().await.success());
+}
+
+/// A server that is ready, the address of its probes, and its directory and log, to be kept open.
+async fn start_with_probes(variables: &[(&str, &str)]) -> (Server, String, impl Sized + use<>) {
     let directory = tempfile::tempdir().unwrap();
     let mut command =
         rocketmq(directory.path(), &format!("{SERVE} --log-filter rocketmq_runtime=info"));
+    command.envs(variables.iter().copied());
     let mut server = Server::start(
         command.env("ROCKETMQ_HEALTH_BIND_ADDR", "127.0.0.1:0").stderr(Stdio::piped()),
     )
@@ -121,10 +141,7 @@ async fn the_probes_report_readiness_and_a_post_to_drainz_stops_the_process() {
     tokio::time::timeout(PATIENCE, async { while http(probes, "GET /readyz").await != "200" {} })
         .await
         .unwrap();
-    assert_eq!(http(probes, "GET /drainz").await, "405");
-    assert_eq!(http(probes, "GET /livez").await, "200");
-    assert_eq!(http(probes, "POST /drainz").await, "200");
-    assert!(server.wait().await.success());
+    (server, probes.to_owned(), (directory, log))
 }
 
 #[tokio::test]

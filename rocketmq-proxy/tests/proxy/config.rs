@@ -143,6 +143,38 @@ fn options_override_the_file_in_what_is_printed() {
 }
 
 #[test]
+fn every_key_of_a_section_is_read_and_printed_back() {
+    let text = "grpc.maxDecodingMessageSize = 200001\ngrpc.maxEncodingMessageSize = 200002
+        grpc.concurrencyLimitPerConnection = 3\ncluster.instanceName = 'i'
+        cluster.mqClientApiTimeoutMs = 4\ncluster.queryAssignmentStrategyName = 'AVG_BY_CIRCLE'
+        cluster.producerGroupPrefix = 'P'\ncluster.sendMessageTimeoutMs = 5
+        cluster.routeCacheTtlMs = 6\ncluster.metadataCacheTtlMs = 7
+        local.brokerClusterName = 'c'\nlocal.brokerIp = '127.0.0.2'\nlocal.brokerListenPort = 8
+        local.storeRootDir = 'd'\nruntime.routePermits = 9\nruntime.producerPermits = 10
+        runtime.consumerPermits = 11\nruntime.clientManagerPermits = 12
+        session.receiptHandleTtlMs = 60013\nsession.autoRenewEnabled = false
+        session.minLongPollingTimeoutMs = 14\nsession.maxLongPollingTimeoutMs = 15";
+    let printed = load("p.toml", text).unwrap().0.to_toml().replace('"', "'");
+
+    for (section, assignment) in text.lines().map(|line| line.trim().split_once('.').unwrap()) {
+        let (_, table) = printed.split_once(&format!("[{section}]")).unwrap();
+        let mut lines = table.lines().take_while(|line| !line.starts_with('['));
+        assert!(lines.any(|line| line == assignment), "{section}.{assignment}");
+    }
+}
+
+#[test]
+fn credentials_are_neither_printed_nor_debugged() {
+    let text = r#"[auth]
+        authenticationEnabled = true
+        initAuthenticationUser = '{"username":"admin","password":"hunter2"}'
+        innerClientAuthenticationCredentials = '{"accessKey":"proxy","secretKey":"hunter2"}'"#;
+    let (config, _) = load("p.toml", text).unwrap();
+
+    assert!(!format!("{config:?} {}", config.to_toml()).contains("hunter2"));
+}
+
+#[test]
 fn cluster_mode_without_name_servers_says_what_to_give() {
     let (status, _, error) = run(&["--grpcListenAddr", "127.0.0.1:0"]);
 

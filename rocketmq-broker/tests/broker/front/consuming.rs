@@ -296,14 +296,8 @@ async fn an_exclusive_lite_topic_passes_to_its_newest_subscriber_and_the_loser_i
     };
     let popped = proxy.ok(&pop).await;
     assert_eq!(bodies(&popped), ["hello"]);
-    proxy
-        .ok(&Ack {
-            consumer_group: "g",
-            topic: "t",
-            lite_topic: Some("room"),
-            receipt: &receipt(&popped, 0),
-            ..Default::default()
-        })
-        .await;
+    let (lite_topic, receipt) = (Some("room"), &*receipt(&popped, 0));
+    let ack = Ack { consumer_group: "g", topic: "t", lite_topic, receipt, ..Default::default() };
+    proxy.ok(&(RequestCode::AckLite, &ack)).await;
     assert_eq!(lag().await, 0);
 }

@@ -159,7 +159,7 @@ async fn a_reply_reaches_its_requester_or_says_that_it_is_gone() {
     let header = send("REPLY_TO_CLIENT\u{1}asker");
     let reply = header.with_code(RequestCode::SendReplyV2);
     assert_eq!(
-        replier.call(&reply, b"42").await.remark,
+        replier.call(&header.with_code(RequestCode::SendReply), b"42").await.remark,
         r#"the requester "asker" is not connected"#
     );
 

@@ -87,13 +87,15 @@ async fn apaches_properties_leave_a_conversion_report_even_when_only_printed() {
 #[tokio::test]
 async fn the_exit_code_is_0_for_information_2_for_usage_and_70_for_the_rest() {
     let (home, (_reserved, dead)) = (Home::new(), dead_port());
+    home.write("wrong.toml", "listenPort = 1");
     home.write("free.conf", "listenPort=0");
     home.write("open.conf", "listenPort=0\nbindAddress=0.0.0.0");
     let loopback_only = "ROCKETMQ_SECURITY_PROFILE=development-insecure-loopback";
     for (line, code, text) in [
         ("--help", 0, "--printImportantConfig"),
         ("-V", 0, env!("CARGO_PKG_VERSION")),
-        ("--version --verbose", 0, "target: "),
+        ("--version --verbose", 0, "features: local_file_store"),
+        ("-p -c wrong.toml", 70, "unknown key `listenPort`"),
         ("--nonsense", 2, "--nonsense"),
         ("-p -m", 2, "cannot be used with"),
         ("-p -n nowhere", 70, "--namesrvAddr"),
@@ -112,6 +114,18 @@ async fn the_exit_code_is_0_for_information_2_for_usage_and_70_for_the_rest() {
         let (found, output) = home.run(line).await;
         assert!(found == code && output.contains(text), "{line}: {found} {output}");
         assert!(code != 70 || output.lines().count() == 1, "{line}: {output}");
+    }
+}
+
+#[tokio::test]
+async fn the_verbose_version_names_the_features_that_were_built() {
+    let (_, printed) = Home::new().run("--version --verbose").await;
+    for (feature, is_built) in [
+        ("prometheus", cfg!(feature = "prometheus")),
+        ("rocksdb_store", cfg!(feature = "rocksdb_store")),
+        ("tieredstore", cfg!(feature = "tieredstore")),
+    ] {
+        assert_eq!(printed.contains(feature), is_built, "{feature}: {printed}");
     }
 }
 
