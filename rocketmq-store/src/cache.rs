@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::files::Wait;
 
 /// The unit of caching. Segments start at multiples of it, so a chunk lies in one file.
 pub(crate) const CHUNK: usize = 512 << 10;
@@ -33,10 +34,14 @@ struct Chunk {
     filled: usize,
 }
 
+/// The position of the chunk that holds `position`.
+pub(crate) fn chunk_of(position: u64) -> u64 {
+    position - position % CHUNK as u64
+}
+
 /// Splits `range` into chunk positions and the part of each chunk.
 fn pieces(range: Range<u64>) -> impl Iterator<Item = (u64, Range<usize>)> {
-    let first = range.start - range.start % CHUNK as u64;
-    (first..range.end).step_by(CHUNK).map(move |chunk| {
+    (chunk_of(range.start)..range.end).step_by(CHUNK).map(move |chunk| {
         let from = range.start.saturating_sub(chunk) as usize;
         (chunk, from..(range.end - chunk).min(CHUNK as u64) as usize)
     })
@@ -109,12 +114,15 @@ impl Cache {
     pub fn load(
         &self,
         range: Range<u64>,
+        wait: Wait,
         read: impl Fn(u64, &mut [u8]) -> Result<usize>,
         mut take: impl FnMut(&[u8]),
     ) -> Result<()> {
         for (at, part) in pieces(range) {
             let (chunk, _) = self.claim(at);
-            let mut chunk = chunk.write();
+            // Whoever holds it may be waiting for the disk.
+            let free = chunk.try_write();
+            let mut chunk = free.map_or_else(|| wait.allowed().map(|()| chunk.write()), Ok)?;
             if chunk.filled < part.end {
                 chunk.filled = 0;
                 chunk.filled = read(at, chunk.grow(CHUNK))?;
@@ -122,6 +130,11 @@ impl Cache {
             take(&chunk.bytes.as_slice()[part]);
         }
         Ok(())
+    }
+
+    /// Whether the chunk at `position` is here, or on its way.
+    pub fn has(&self, position: u64) -> bool {
+        self.chunks.lock().held.contains_key(&position)
     }
 
     /// The chunks of `range` that nobody has asked for yet. The caller should load them.

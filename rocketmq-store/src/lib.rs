@@ -57,6 +57,7 @@ mod recovery;
 mod replica;
 mod retention;
 mod space;
+mod spread;
 mod store;
 mod survey;
 #[cfg(feature = "tier")]

@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::files::Wait;
 use crate::format::entry::Entry;
 use crate::format::segment::SegmentFile;
-use crate::index::{Family, Key, Query, QueueId, Row};
+use crate::index::filter::KeyFilter;
+use crate::index::{Family, HASH_KEYS, Key, Query, QueueId, Row};
 use crate::reader::Reader;
 use crate::store::Core;
 
@@ -48,7 +49,14 @@ impl Reader {
         mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
         let query = Query { key: key.0, from: (0, 0), limit: usize::MAX };
-        for base in self.core.written_within(position, written).into_iter().rev() {
+        let (mut segments, filed) = self.core.written_within(position, written);
+        let earned = self.core.key_filters.lock().narrow(key.0, &mut segments, filed);
+        if let Some(segment) = earned {
+            let core = self.core.clone();
+            // A failure is met again, and reported, by the search itself.
+            drop(self.core.files.spawn(move || core.make_key_filter(&segment)));
+        }
+        for base in segments.into_iter().rev().map(|segment| segment.start) {
             let rows = self.run(move |core, wait| core.query(base, query, wait)).await?;
             let stored = self.core.progress.stored();
             let mut positions: Vec<_> = rows.iter().map(|row| row.at.position).collect();
@@ -74,20 +82,30 @@ impl Reader {
 }
 
 impl Core {
-    /// The segments from `position` on that may hold records of these times.
-    fn written_within(&self, position: u64, written: Range<Timestamp>) -> Vec<u64> {
-        let catalog = &self.log.lock().catalog;
+    /// The segments from `position` on that may hold records of these times, and the position up
+    /// to which segments are filed.
+    fn written_within(&self, position: u64, written: Range<Timestamp>) -> (Vec<Range<u64>>, u64) {
+        let log = self.log.lock();
+        let catalog = &log.catalog;
         let may_hold = |&at: &usize| {
             // A record is stamped a moment before its frame is written, which may be in the next
             // segment; so the segment two back is the one that surely ended earlier.
             let earlier = at.checked_sub(2).map(|at| catalog.segments[at].last_written);
             catalog.segments[at].last_written >= written.start && earlier <= Some(written.end)
         };
-        catalog
-            .places(position..u64::MAX)
-            .filter(may_hold)
-            .map(|at| catalog.segments[at].base())
-            .collect()
+        let places = catalog.places(position..u64::MAX).filter(may_hold);
+        let segments = places.map(|at| &catalog.segments[at]).filter(|it| !it.is_empty());
+        (segments.map(|it| it.base()..it.end).collect(), log.filed().last().map_or(0, |it| it.end))
+    }
+
+    fn make_key_filter(&self, segment: &Range<u64>) -> Result<()> {
+        let add = |filter: &mut KeyFilter, key, _| {
+            filter.add(key);
+            true
+        };
+        let filter = self.walk(segment.start, (HASH_KEYS, (0, 0)), Wait::AsNeeded, add)?;
+        self.key_filters.lock().insert(segment, filter);
+        Ok(())
     }
 
     fn has_left_its_queues(&self, entry: &Entry) -> bool {

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::cache::CHUNK;
+use crate::cache::{CHUNK, chunk_of};
 use crate::catalog::Segment;
 use crate::disk::Access;
 use crate::error::{Error, Result};
@@ -13,11 +13,12 @@ use crate::files::Wait;
 use crate::format::entry::{self, Entry, Kind};
 use crate::format::segment::SegmentFile;
 use crate::index::{Family, Location, QueueId};
+use crate::spread::{Spread, first_run};
 use crate::store::Core;
 
-/// Records are read a chunk at a time when they are at least this share of what they span.
-const DENSE: u64 = 32;
 const READ_AHEAD: u64 = 4 * CHUNK as u64;
+/// Enough of an entry of unknown size that most need no second read.
+const FIRST_LOOK: usize = 2 << 10;
 /// No record is larger, so a position that claims more is not an entry's.
 const LARGEST_ENTRY: usize = 32 << 20;
 
@@ -65,29 +66,18 @@ impl Reader {
     /// Reads the records at `wanted`, once they are stored.
     pub async fn records(&self, wanted: Vec<Location>) -> Result<Fetched> {
         self.core.progress.wait(wanted.iter().map(|at| at.end()).max().unwrap_or(0)).await?;
-        let size: u64 = wanted.iter().map(|at| u64::from(at.size)).sum();
-        let dense = match (wanted.first(), wanted.last()) {
-            (Some(first), Some(last)) if wanted.len() > 2 || size > CHUNK as u64 / 4 => {
-                wanted.is_sorted() && last.end() - first.position <= size * DENSE
-            }
-            _ => false,
-        };
-        let bytes = Vec::with_capacity(size as usize);
+        let spread = Spread::of(&wanted);
+        let bytes = Vec::with_capacity(wanted.iter().map(|at| at.size as usize).sum());
         let mut fetched = Fetched { bytes, ends: Vec::with_capacity(wanted.len()) };
         self.run(move |core, wait| {
-            if let Some(last) = wanted.last().filter(|_| dense && wait == Wait::Never) {
+            if let (Some(first), Some(last)) = (wanted.first(), wanted.last())
+                && spread != Spread::Scattered
+                && (wait == Wait::AsNeeded || chunk_of(first.position) != chunk_of(last.end()))
+            {
                 core.read_ahead(last.end());
             }
-            for &at in &wanted[fetched.ends.len()..] {
-                let start = fetched.ends.last().copied().unwrap_or(0);
-                fetched.bytes.truncate(start);
-                core.read(at, dense, wait, &mut fetched.bytes)?;
-                let length = core.verified(at.position, &fetched.bytes[start..])?.payload.len();
-                fetched
-                    .bytes
-                    .copy_within(start + entry::HEADER..start + entry::HEADER + length, start);
-                fetched.bytes.truncate(start + length);
-                fetched.ends.push(start + length);
+            while fetched.ends.len() < wanted.len() {
+                core.fetch_run(&wanted[fetched.ends.len()..], spread, wait, &mut fetched)?;
             }
             Ok(std::mem::take(&mut fetched))
         })
@@ -176,51 +166,103 @@ impl Core {
             return Ok(None);
         }
         let mut bytes = Vec::new();
-        self.read(Location { position, size: entry::HEADER as u32 }, false, wait, &mut bytes)?;
-        let Some(size) = entry::size(&bytes).filter(|&size| size <= room.min(LARGEST_ENTRY)) else {
+        let mut read_up_to = |size: usize| {
+            let range = position + bytes.len() as u64..position + size as u64;
+            if !range.is_empty() && !self.cache.copy(range.clone(), &mut bytes) {
+                self.read(range, Spread::Scattered, wait, &mut bytes)?;
+            }
+            Ok::<_, Error>(entry::size(&bytes))
+        };
+        let claimed = read_up_to(room.min(FIRST_LOOK))?;
+        let Some(size) = claimed.filter(|&size| size <= room.min(LARGEST_ENTRY)) else {
             return Ok(None);
         };
-        bytes.clear();
-        self.read(Location { position, size: size as u32 }, false, wait, &mut bytes)?;
+        read_up_to(size)?;
+        bytes.truncate(size);
         Ok(Some(bytes))
     }
 
-    fn read(&self, at: Location, dense: bool, wait: Wait, out: &mut Vec<u8>) -> Result<()> {
-        if self.cache.copy(at.position..at.end(), out) {
-            return Ok(());
+    /// Adds the first of `wanted` to `fetched`, and those after it that the same read can bring.
+    fn fetch_run(
+        &self,
+        wanted: &[Location],
+        spread: Spread,
+        wait: Wait,
+        Fetched { bytes, ends }: &mut Fetched,
+    ) -> Result<()> {
+        let (start, from) = (ends.last().copied().unwrap_or(0), wanted[0].position);
+        bytes.truncate(start);
+        let mut run = &wanted[..1];
+        if !self.cache.copy(from..run[0].end(), bytes) {
+            run = first_run(wanted);
+            self.read(from..run[run.len() - 1].end(), spread, wait, bytes)?;
         }
-        if dense {
-            wait.allowed()?;
-            return self.load(at.position..at.end(), |bytes| out.extend_from_slice(bytes));
+        // Each record moves up over its entry's header, and over whatever lay between them.
+        let mut end = start;
+        for at in run {
+            let entry = start + (at.position - from) as usize;
+            let length =
+                self.verified(at.position, &bytes[entry..][..at.size as usize])?.payload.len();
+            bytes.copy_within(entry + entry::HEADER..entry + entry::HEADER + length, end);
+            end += length;
+            ends.push(end);
         }
-        let (file, start) =
-            (self.file(&self.segment(at.position)?, Access::Scattered, wait)?, out.len());
-        out.resize(start + at.size as usize, 0);
-        self.noting_damage(file.read(at.position, &mut out[start..], wait))
+        bytes.truncate(end);
+        Ok(())
+    }
+
+    /// Appends a range that our cache lacks to `out`.
+    fn read(&self, range: Range<u64>, spread: Spread, wait: Wait, out: &mut Vec<u8>) -> Result<()> {
+        if spread.is_read_by_chunks(wait) {
+            return self.load_chunks(range, wait, |bytes| out.extend_from_slice(bytes));
+        }
+        let (segment, start) = (self.segment(range.start)?, out.len());
+        let access = match spread {
+            Spread::Scattered => Access::Scattered,
+            Spread::Dense | Spread::Packed => self.sequential_access(&segment),
+        };
+        let file = self.file(&segment, access, wait)?;
+        out.resize(start + (range.end - range.start) as usize, 0);
+        self.noting_damage(file.read(range.start, &mut out[start..], wait))
+    }
+
+    /// The system may read ahead only where the writer, which goes past its cache, will write no
+    /// more.
+    fn sequential_access(&self, segment: &Segment) -> Access {
+        let last = self.log.lock().catalog.segments.last().map(Segment::base);
+        let is_finished = last != Some(segment.base()) && segment.end <= self.local.stored();
+        if is_finished { Access::Buffered } else { Access::Scattered }
     }
 
     pub fn load(&self, range: Range<u64>, take: impl FnMut(&[u8])) -> Result<()> {
+        self.load_chunks(range, Wait::AsNeeded, take)
+    }
+
+    /// Chunks come through the system's cache, which serves consumers that drift apart.
+    fn load_chunks(&self, range: Range<u64>, wait: Wait, take: impl FnMut(&[u8])) -> Result<()> {
         let read = |position: u64, chunk: &mut [u8]| {
             let stored = self.local.stored();
             let segment = self.segment(position)?;
-            // Through the system's cache, which serves consumers that drift apart from each other.
-            // It may read ahead only where the writer, which goes past it, will write no more.
-            let is_last =
-                self.log.lock().catalog.segments.last().map(Segment::base) == Some(segment.base());
-            let is_finished = !is_last && segment.end <= stored;
-            let access = if is_finished { Access::Buffered } else { Access::Scattered };
             let known = (segment.end.min(stored).saturating_sub(position) as usize).min(CHUNK);
-            let file = self.file(&segment, access, Wait::AsNeeded)?;
-            self.noting_damage(file.read(position, &mut chunk[..known], Wait::AsNeeded))?;
+            let file = self.file(&segment, self.sequential_access(&segment), wait)?;
+            self.noting_damage(file.read(position, &mut chunk[..known], wait))?;
             Ok(known)
         };
-        self.cache.load(range, read, take)
+        self.cache.load(range, wait, read, take)
     }
 
-    /// Starts to load the chunks after `position`, which a reader of dense records wants next.
+    /// Starts to load the chunks after `position`, unless the farthest is in memory already.
     fn read_ahead(self: &Arc<Self>, position: u64) {
         let from = position.next_multiple_of(CHUNK as u64);
-        for chunk in self.cache.claim_missing(from..self.progress.stored().min(from + READ_AHEAD)) {
+        let ahead = from..self.progress.stored().min(from + READ_AHEAD);
+        let is_in_memory = |chunk: u64| {
+            self.cache.has(chunk)
+                || self.read(chunk..chunk + 1, Spread::Dense, Wait::Never, &mut Vec::new()).is_ok()
+        };
+        if ahead.is_empty() || is_in_memory(chunk_of(ahead.end - 1)) {
+            return;
+        }
+        for chunk in self.cache.claim_missing(ahead) {
             let core = self.clone();
             // A failure is met again, and reported, by whoever needs the chunk.
             drop(self.files.spawn(move || core.load(chunk..chunk + 1, |_| ())));

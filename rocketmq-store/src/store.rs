@@ -17,6 +17,7 @@ use crate::files::Files;
 use crate::format::Salt;
 use crate::format::entry::Kind;
 use crate::format::thinned::Thinner;
+use crate::index::filter::KeyFilters;
 use crate::index::{Location, QueueId};
 use crate::log::Log;
 use crate::options::Options;
@@ -59,6 +60,7 @@ pub(crate) struct Core {
     pub salt: AtomicU64,
     pub log: Mutex<Log>,
     pub cache: Cache,
+    pub key_filters: Mutex<KeyFilters>,
     /// How far frames have their checksums, and can be sent to replicas.
     pub finished: Progress,
     /// How far they are stored here.
@@ -134,6 +136,7 @@ impl<S: State> Store<S> {
             salt: salt.0.into(),
             log: log.into(),
             cache: Cache::new(options.cache_bytes),
+            key_filters: Mutex::default(),
             finished: Progress::default(),
             local: Progress::default(),
             confirmed: AtomicU64::new(if role == Role::Alone { u64::MAX } else { end }),

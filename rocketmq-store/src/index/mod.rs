@@ -1,12 +1,13 @@
 //! How entries are found again. Each segment has one index: its entries' labels, sorted. It is in
 //! [`memory`] while the segment is written, and [filed](crate::derived) once it is sealed.
 
+pub(crate) mod filter;
 pub(crate) mod memory;
 
 use serde::{Deserialize, Serialize};
 
 const TIMER_KEYS: u64 = 1 << 62;
-const HASH_KEYS: u64 = 1 << 63;
+pub(crate) const HASH_KEYS: u64 = 1 << 63;
 
 /// Where an entry lies in the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -15,6 +15,9 @@ use crate::log::Log;
 use crate::space::Need;
 use crate::store::{Core, Locked, State, Store};
 
+/// A census holds the log's lock for this many rows, which takes some microseconds.
+const ROWS_PER_LOCK: usize = 1024;
+
 /// Whether a rewrite frees an eighth or more, which bounds how often a byte is written.
 fn pays(kept: u64, size: u64) -> bool {
     kept * 8 <= size * 7
@@ -85,7 +88,7 @@ impl<S: State> Store<S> {
         let has_cause = census.is_released || is_short || census.bytes(Fate::Dead) > 0;
         let has_leftovers = census.is_released && census.bytes(Fate::Awaited) > 0;
         if has_cause && pays(kept, segment.size()) {
-            let mark = self.prepare_rewrite(&segment, &census)?;
+            let mark = self.prepare_rewrite(&segment, kept, census.is_only_in_tier)?;
             self.progress().wait(mark).await?;
             let (writer, core) = (self.writer.clone(), self.reader.core.clone());
             let rewrite = move || {
@@ -119,23 +122,26 @@ impl<S: State> Store<S> {
         let (is_released, superseded) =
             (segment.end <= self.lock().log.released(), superseded.to_vec());
         let walk = move || {
-            core.walk(
-                base,
-                (0, (0, 0)),
-                Wait::AsNeeded,
-                |(known, timers): &mut (Vec<_>, Vec<_>), key, row| {
-                    let is_needed = || core.log.lock().catalog.needs(base, key, &row);
+            let gather = |rows: &mut Vec<_>, key, row| {
+                rows.extend((Family::of(key) != Family::Hash).then_some((key, row)));
+                Family::of(key) != Family::Hash
+            };
+            let rows = core.walk(base, (0, (0, 0)), Wait::AsNeeded, gather)?;
+            let (mut known, mut timers) = (Vec::new(), Vec::new());
+            for rows in rows.chunks(ROWS_PER_LOCK) {
+                let catalog = &core.log.lock().catalog;
+                for &(key, row) in rows {
+                    let is_superseded = superseded.binary_search(&row.at.position).is_ok();
                     match Family::of(key) {
-                        Family::Hash => return false,
-                        _ if superseded.binary_search(&row.at.position).is_ok() || !is_needed() => {
+                        _ if is_superseded || !catalog.needs(base, key, &row) => {
                             known.push((row.at, Fate::Dead))
                         }
-                        Family::Queue => known.push((row.at, Fate::Queued)),
                         Family::Timer => timers.push(row),
+                        _ => known.push((row.at, Fate::Queued)),
                     }
-                    true
-                },
-            )
+                }
+            }
+            Ok((known, timers))
         };
         let (mut known, timers) = self.reader.core.files.spawn(walk).await?;
         {
@@ -159,9 +165,9 @@ impl<S: State> Store<S> {
     }
 
     /// Makes sure of room, and of a restatement. Returns how far the log must be stored first.
-    fn prepare_rewrite(&self, segment: &Segment, census: &Census) -> Result<u64> {
-        let (mut locked, kept) = (self.lock(), census.kept_bytes(segment));
-        match census.is_only_in_tier && kept > 0 {
+    fn prepare_rewrite(&self, segment: &Segment, kept: u64, is_only_in_tier: bool) -> Result<u64> {
+        let mut locked = self.lock();
+        match is_only_in_tier && kept > 0 {
             // That frees nothing here, and takes room until it is back in the tier.
             true => locked.log.check_room(Need::Records, kept + locked.log.space().1)?,
             false => locked.log.check_room(Need::Relief, kept)?,

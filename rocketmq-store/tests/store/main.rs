@@ -7,6 +7,7 @@ mod full_disk;
 mod reading;
 mod replicas;
 mod retention;
+mod shortcuts;
 mod survey;
 #[cfg(feature = "tier")]
 mod tier;
