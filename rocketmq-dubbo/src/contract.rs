@@ -129,7 +129,6 @@ pub struct Method {
     name: String,
     parameter_types: Vec<String>,
     descriptor: String,
-    return_type: String,
     idempotent: bool,
     one_way: bool,
 }
@@ -141,7 +140,6 @@ impl Method {
             name: name.into(),
             parameter_types: Vec::new(),
             descriptor: String::new(),
-            return_type: Value::JAVA_TYPE.to_string(),
             idempotent: false,
             one_way: false,
         }
@@ -165,12 +163,6 @@ impl Method {
         self.descriptor += &hessian::descriptor(&[&name]);
         self.parameter_types.push(name);
         self
-    }
-
-    /// Sets the type of the result.
-    #[must_use]
-    pub fn returning(self, java_type: impl fmt::Display) -> Self {
-        Self { return_type: java_type.to_string(), ..self }
     }
 
     /// Declares whether running the method twice does no harm, so that a call may be repeated.
@@ -198,11 +190,6 @@ impl Method {
     /// The parameter types as the dubbo protocol sends them: `J[B`.
     pub fn descriptor(&self) -> &str {
         &self.descriptor
-    }
-
-    /// The type of the result.
-    pub fn return_type(&self) -> &str {
-        &self.return_type
     }
 
     /// Whether a call may be repeated.

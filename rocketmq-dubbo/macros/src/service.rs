@@ -37,11 +37,9 @@ fn value_type(method: &Method, root: &Path) -> TokenStream {
 fn method_spec(method: &Method, root: &Path) -> TokenStream {
     let Method { name, idempotent, one_way, .. } = method;
     let parameters = method.parameters.iter().map(|parameter| &parameter.java_type);
-    let value = value_type(method, root);
     quote! {
         #root::Method::new(#name)
             #(.parameter(const { #parameters }))*
-            .returning(<#value as #root::Hessian>::JAVA_TYPE)
             .idempotent(#idempotent)
             .one_way(#one_way)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use super::registry::check_name;
+use super::registration::check_name;
 use super::{
     ConfigError, MAX_MILLIS, Properties, RegistryConfig, RegistryKind, Section, check_ranges,
     invalid, millis,

@@ -5,6 +5,7 @@
 mod consumer;
 mod properties;
 mod provider;
+mod registration;
 mod registry;
 
 use std::fmt::Display;
@@ -16,11 +17,10 @@ use std::time::Duration;
 pub use consumer::{Cluster, ConsumerConfig, LoadBalance, Plane};
 pub use properties::Properties;
 pub use provider::{ExecutorConfig, ProviderConfig, ThreadPool};
-pub use registry::{
-    Credentials, RegisterMode, RegistrationConfig, RegistryConfig, RegistryKind, Token,
-};
+pub use registration::{RegisterMode, RegistrationConfig, Token};
 #[cfg(feature = "registry")]
-pub(crate) use registry::{check_name, check_token};
+pub(crate) use registration::{check_name, check_token};
+pub use registry::{Credentials, RegistryConfig, RegistryKind};
 
 /// A setting that cannot be used.
 #[derive(Debug, thiserror::Error)]

@@ -16,6 +16,7 @@ mod published;
 mod reference;
 mod ring;
 mod routing;
+mod spec;
 mod transport;
 
 use std::sync::Arc;
@@ -27,7 +28,8 @@ pub(crate) use error::some_of;
 pub use interceptor::{Interceptor, Outbound};
 pub use metrics::{Metric, Metrics};
 pub use providers::{Endpoint, ProviderList};
-pub use reference::{Reference, ReferenceSpec};
+pub use reference::Reference;
+pub use spec::ReferenceSpec;
 pub use transport::{DubboTransport, Invocation, Reply};
 
 use crate::ConsumerConfig;

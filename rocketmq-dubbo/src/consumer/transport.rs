@@ -58,6 +58,18 @@ pub struct Invocation<'a> {
     pub may_block: bool,
 }
 
+impl Invocation<'_> {
+    /// The name under which `provider` exports the service.
+    pub(crate) fn path_at<'a>(&'a self, provider: &'a Endpoint) -> &'a str {
+        provider.path.as_deref().unwrap_or(self.service.interface())
+    }
+
+    /// The timeout as the attachment `timeout` has it, which Java reads as an `int`.
+    pub(crate) fn timeout_millis(&self) -> i32 {
+        self.timeout.as_millis().try_into().unwrap_or(i32::MAX)
+    }
+}
+
 /// What a method returned or threw, still encoded.
 #[derive(Debug, Clone)]
 pub struct Reply {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::executor::Executor;
+use super::generic::{generalize, prepare_generic, wants_maps};
 use super::interceptor::Chain;
 use super::{Arguments, CallContext, Metric, Metrics, Outcome, Refusal, Service, StartError, Work};
-use crate::hessian::{self, Encode, Reader, Token, Writer, excerpt};
-use crate::{Attachments, JavaException, Method, ProviderConfig, ServiceKey, Status, Value};
+use crate::hessian::{Reader, excerpt};
+use crate::{Attachments, Method, ProviderConfig, ServiceKey, Status, Value};
 
 /// A call, as any protocol delivers it.
 pub struct Request<'a> {
@@ -164,7 +165,7 @@ fn alternatives(others: impl Iterator<Item: ToString>) -> String {
 }
 
 /// Decodes the arguments for the one method that has this name, and these parameters or this many.
-fn prepare<'s>(
+pub(super) fn prepare<'s>(
     service: &'s Service,
     name: &str,
     descriptor: Option<&str>,
@@ -186,61 +187,4 @@ fn prepare<'s>(
         |descriptor| excerpt(descriptor).into(),
     );
     Err(not_found(format!("{} {problem} {}({parameters}){others}", service.key(), excerpt(name))))
-}
-
-/// `$invoke(String method, String[] parameterTypes, Object[] arguments)`.
-fn prepare_generic<'s>(
-    service: &'s Service,
-    arguments: &mut Arguments<'_, '_>,
-) -> Result<(&'s Method, Work), Refusal> {
-    let name: String = arguments.read()?;
-    let descriptor =
-        arguments.read::<Option<Vec<String>>>()?.map(|types| hessian::descriptor(&types));
-    arguments.advance().read_with(|token, reader| {
-        let count = match token {
-            Token::Null => Some(0),
-            Token::List { length, .. } => length,
-            other => return Err(other.unexpected("the arguments")),
-        };
-        Ok(prepare(
-            service,
-            name.trim(),
-            descriptor.as_deref(),
-            count,
-            &mut Arguments::new(reader, &[]),
-        ))
-    })?
-}
-
-/// Whether a generic caller wants maps for objects, as it does unless it asks for `raw.return`.
-fn wants_maps(attachments: &Attachments) -> Result<bool, Refusal> {
-    match attachments.text("generic").unwrap_or_default() {
-        "" | "true" => Ok(true),
-        "raw.return" => Ok(false),
-        other => {
-            let message =
-                format!("generic={} is not supported: use true or raw.return", excerpt(other));
-            Err(Refusal { status: Status::BAD_REQUEST, message })
-        }
-    }
-}
-
-struct Generalized(Box<dyn Encode>);
-
-impl Encode for Generalized {
-    fn encode(&self, writer: &mut Writer<'_>) -> hessian::Result<()> {
-        writer.generalize(&*self.0)
-    }
-}
-
-/// A caller that asks for maps has none of the service's classes, its exceptions included.
-fn generalize(outcome: Outcome) -> Outcome {
-    outcome.map(|value| Box::new(Generalized(value)) as _).map_err(|exception| {
-        JavaException::new(
-            "org.apache.dubbo.rpc.service.GenericException",
-            format!("{exception:#}"),
-        )
-        .with_field("exceptionClass", exception.class)
-        .with_field("exceptionMessage", exception.message.map_or(Value::Null, Value::String))
-    })
 }

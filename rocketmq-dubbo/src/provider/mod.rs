@@ -7,6 +7,7 @@ mod context;
 mod dispatcher;
 mod executor;
 mod framed;
+mod generic;
 mod interceptor;
 mod listener;
 mod metrics;

@@ -72,7 +72,7 @@ pub(super) fn metadata_service(application: &str) -> ServiceKey {
 }
 
 pub(super) fn get_metadata_info() -> Method {
-    Method::new("getMetadataInfo").parameter(String::JAVA_TYPE).returning(MetadataInfo::JAVA_TYPE)
+    Method::new("getMetadataInfo").parameter(String::JAVA_TYPE)
 }
 
 #[derive(Deserialize)]

@@ -28,7 +28,7 @@ pub fn write_call(id: u64, path: &str, call: &Invocation<'_>) -> hessian::Result
         ("path", path),
         ("interface", service.interface()),
         ("version", version),
-        ("timeout", digits.format(call.timeout.as_millis().min(i32::MAX as u128) as u32)),
+        ("timeout", digits.format(call.timeout_millis())),
         ("remote.application", call.application),
         ("group", service.group().unwrap_or_default()),
     ];

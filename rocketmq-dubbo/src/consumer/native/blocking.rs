@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::framed::{FramePool, Outcome, Outgoing};
 use super::peer::{CONNECT_TIMEOUT, Peer, dial_order, no_address};
-use super::{FramePool, Outcome, Outgoing, Pool};
+use super::pools::Pool;
 use crate::CallError;
 use crate::consumer::Metric;
 use crate::wire::body::{self, Event};

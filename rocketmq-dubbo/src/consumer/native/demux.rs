@@ -16,8 +16,9 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 
+use super::framed::{FramePool, Outcome, Outgoing};
 use super::peer::Peer;
-use super::{FramePool, Outcome, Outgoing, Pool};
+use super::pools::Pool;
 use crate::CallError;
 use crate::consumer::Metric;
 use crate::wire::BATCH_BYTES;

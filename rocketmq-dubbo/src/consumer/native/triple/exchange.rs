@@ -43,8 +43,7 @@ impl Outgoing {
         fields.insert(TE, HeaderValue::from_static("trailers"));
         headers::write_attachments(call.attachments, &mut fields)?;
         fields.insert(headers::TIMEOUT, headers::write_timeout(timeout));
-        fields
-            .insert(TIMEOUT_ATTACHMENT, (timeout.as_millis().min(i32::MAX as u128) as u32).into());
+        fields.insert(TIMEOUT_ATTACHMENT, call.timeout_millis().into());
         for (name, text) in [
             (headers::APPLICATION, Some(call.application)),
             (headers::GROUP, service.group()),
@@ -55,7 +54,7 @@ impl Outgoing {
             }
         }
 
-        let path = provider.path.as_deref().unwrap_or(service.interface());
+        let path = call.path_at(provider);
         let uri = ["http://", &provider.address, "/", path, "/", method.name()].concat();
         let mut head = Request::new(());
         *head.method_mut() = http::Method::POST;

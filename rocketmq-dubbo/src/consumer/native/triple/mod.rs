@@ -14,8 +14,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::exchange::{Failure, Outgoing, Received};
 use self::link::Queued;
+use super::Resources;
 use super::peer::Peer;
-use super::{Pool, Pools, Resources};
+use super::pools::{Pool, Pools};
 use crate::consumer::{Endpoint, Invocation, Metric, Reply};
 use crate::{CallError, DubboTransport, Protocol};
 
