@@ -30,6 +30,7 @@
 //! The rules are in `messaging/`, a file for each kind of request, and the state that they change
 //! is in `ledger/`.
 
+mod background;
 mod bootstrap;
 mod broker;
 pub mod clients;

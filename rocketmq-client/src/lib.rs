@@ -50,8 +50,8 @@ mod users;
 pub use admin::{Admin, Position};
 pub use client::{Client, ClientBuilder};
 pub use consumer::{
-    Delivery, Failure, Lease, LiteConsumer, LiteStart, PopBuilder, PopConsumer, PopRequest,
-    PullBuilder, PullConsumer, Pulled, PushBuilder, PushConsumer, lease_topic, leases,
+    Claim, Delivery, Failure, Lease, LiteConsumer, LiteStart, PopBuilder, PopConsumer, PopRequest,
+    PullBuilder, PullConsumer, Pulled, PushBuilder, PushConsumer, leases,
 };
 pub use error::{Error, Result};
 pub use inspect::{Look, Replica};

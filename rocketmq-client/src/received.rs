@@ -73,8 +73,7 @@ impl Received {
     pub fn topic(&self) -> &str {
         let record = self.record();
         let is_retry = record.topic().starts_with(rocketmq_common::name::RETRY_PREFIX);
-        let origin = is_retry.then(|| record.properties().get(property::RETRY_TOPIC));
-        origin.flatten().unwrap_or(record.topic())
+        if is_retry { record.message().origin() } else { record.topic() }
     }
 
     /// The queue that holds this copy of the message.

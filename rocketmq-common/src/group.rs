@@ -19,6 +19,9 @@ pub const DELAY_LEVELS: [Duration; 18] = {
     levels
 };
 
+/// The furthest ahead that any broker sets a timer.
+pub const MAX_DELAY: Duration = Duration::from_hours(400 * 24);
+
 /// A consumer group, as one broker holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -58,6 +61,11 @@ pub struct GroupConfig {
 }
 
 impl GroupConfig {
+    /// The attribute that holds the [`lite_parent`](Self::lite_parent).
+    pub const LITE_PARENT: &str = "lite.bind.topic";
+    /// The attribute that holds the [`lite_quota`](Self::lite_quota).
+    pub const LITE_QUOTA: &str = "lite.sub.client.quota";
+
     /// A group with RocketMQ's defaults.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
@@ -76,6 +84,16 @@ impl GroupConfig {
             consume_timeout_minute: 15,
             attributes: Attributes::new(),
         }
+    }
+
+    /// The topic whose lite topics it reads, if it reads any.
+    pub fn lite_parent(&self) -> Option<&str> {
+        self.attributes.get(Self::LITE_PARENT).map(String::as_str)
+    }
+
+    /// The most lite topics that one member may subscribe to. The attribute's -1 is no limit.
+    pub fn lite_quota(&self) -> usize {
+        self.attributes.get(Self::LITE_QUOTA).map_or(2000, |it| it.parse().unwrap_or(usize::MAX))
     }
 }
 

@@ -32,7 +32,7 @@ pub mod sys_flag;
 mod topic;
 
 pub use clock::{Clock, Timestamp};
-pub use group::{DELAY_LEVELS, GroupConfig, RetryPolicy};
+pub use group::{DELAY_LEVELS, GroupConfig, MAX_DELAY, RetryPolicy};
 pub use ids::{IdError, OffsetId, RecallHandle, UniqueIds};
 pub use message::{Message, Stamp};
 pub use properties::{Properties, PropertiesBuf};

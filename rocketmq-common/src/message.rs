@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use bytes::BufMut;
 
 use crate::record::{MAGIC_LONG_TOPIC, MAGIC_SHORT_TOPIC};
-use crate::{Properties, Timestamp, sys_flag};
+use crate::{Properties, Timestamp, name, property, sys_flag};
 
 const NOWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 
@@ -66,6 +66,13 @@ impl<'a> Message<'a> {
     /// The same message with these properties, given in wire form.
     pub fn with_properties(self, properties: &'a str) -> Self {
         Self { properties: Properties::new(properties), ..self }
+    }
+
+    /// The topic that it was first sent to. Only a group's own topics hold copies: elsewhere the
+    /// property was left by an application that sent a retried message on.
+    pub fn origin(&self) -> &'a str {
+        let named = name::owning_group(self.topic).and(self.properties.get(property::RETRY_TOPIC));
+        named.filter(|topic| name::check_topic(topic).is_ok()).unwrap_or(self.topic)
     }
 
     /// How many bytes its [`Record`](crate::Record) has.

@@ -14,6 +14,8 @@ pub struct Properties<'a>(&'a str);
 impl<'a> Properties<'a> {
     /// The most bytes that a record has room for.
     pub const MAX_BYTES: usize = i16::MAX as usize;
+    /// The most that a producer may send. Retries and dead letters gain more, and must still fit.
+    pub const MAX_SENT_BYTES: usize = Self::MAX_BYTES - 2048;
 
     /// Views `text`, which need not end in a separator.
     pub fn new(text: &'a str) -> Self {

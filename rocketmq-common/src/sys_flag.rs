@@ -2,8 +2,6 @@
 
 /// The body is compressed, with the codec in [`CODEC_MASK`].
 pub const COMPRESSED: i32 = 0x1;
-/// The message has several tags.
-pub const MULTI_TAGS: i32 = 0x2;
 /// Selects one of the three transaction states below, or none.
 pub const TRANSACTION_MASK: i32 = 0xC;
 /// A half message.
@@ -16,8 +14,6 @@ pub const TRANSACTION_ROLLBACK: i32 = 0xC;
 pub const BORN_HOST_V6: i32 = 0x10;
 /// The store host takes 16 address bytes.
 pub const STORE_HOST_V6: i32 = 0x20;
-/// The body holds further messages.
-pub const INNER_BATCH: i32 = 0x80;
 /// Selects the codec of a compressed body. No codec means zlib.
 pub const CODEC_MASK: i32 = 0x700;
 /// The LZ4 frame format.

@@ -125,6 +125,10 @@ pub struct TopicConfig {
 impl TopicConfig {
     /// The attribute that holds the [`MessageType`].
     pub const MESSAGE_TYPE: &str = "message.type";
+    /// The attribute that says whether it [is compacted](Self::is_compacted).
+    pub const CLEANUP_POLICY: &str = "cleanup.policy";
+    /// The attribute that holds its [`retention_hours`](Self::retention_hours).
+    pub const RETENTION_HOURS: &str = "reserve.time";
 
     /// A readable and writable topic with `queues` queues.
     pub fn new(name: impl Into<String>, queues: u32) -> Self {
@@ -150,6 +154,16 @@ impl TopicConfig {
     pub fn message_type(&self) -> MessageType {
         let name = self.attributes.get(Self::MESSAGE_TYPE);
         name.and_then(|name| MessageType::from_name(name)).unwrap_or(MessageType::Normal)
+    }
+
+    /// Whether only the newest message of each key is kept.
+    pub fn is_compacted(&self) -> bool {
+        self.attributes.get(Self::CLEANUP_POLICY).is_some_and(|policy| policy == "COMPACTION")
+    }
+
+    /// How long it keeps its messages, if it has a time of its own. The attribute's 0 and -1 are none.
+    pub fn retention_hours(&self) -> Option<u64> {
+        self.attributes.get(Self::RETENTION_HOURS)?.parse().ok().filter(|&hours| hours > 0)
     }
 }
 

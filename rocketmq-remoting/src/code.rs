@@ -171,6 +171,13 @@ request_codes! {
     BatchAck = 200151, "Ends several leases.";
 }
 
+impl RequestCode {
+    /// Whether it may wait for messages, for as long as the client asks.
+    pub fn is_long_poll(self) -> bool {
+        matches!(self, Self::Pull | Self::LitePull | Self::Pop | Self::PopLite | Self::Notification)
+    }
+}
+
 /// How a request ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ResponseCode(pub i32);
@@ -226,8 +233,6 @@ impl ResponseCode {
     pub const POLLING_FULL: Self = Self(209);
     /// The poll found nothing.
     pub const POLLING_TIMEOUT: Self = Self(210);
-    /// No such broker.
-    pub const BROKER_NOT_EXIST: Self = Self(211);
     /// Slow down.
     pub const FLOW_CONTROL: Self = Self(215);
     /// Another broker leads this queue of a static topic.

@@ -9,21 +9,24 @@ mod dispatch;
 mod link;
 mod lite;
 mod logical;
+mod lookup;
 mod members;
 mod metrics;
+mod offsets;
 mod pop;
 mod pull;
 mod records;
 mod roles;
 mod send;
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use admin::LogControl;
 use admin::{Pages, Statistics};
-use rocketmq_common::{GroupConfig, MessageQueue, Timestamp, TopicConfig};
+use rocketmq_common::{GroupConfig, MessageQueue, Timestamp, TopicConfig, name};
 use rocketmq_remoting::{Connection, Frame, Handler, Pool, Refusal, Reply};
 use rocketmq_runtime::SideThreads;
 use tokio::sync::Semaphore;
@@ -213,6 +216,10 @@ fn not_negative<S: Copy + std::fmt::Display, U: TryFrom<S>>(what: &str, number: 
 
 fn queue(topic: &str, queue_id: i32) -> Outcome<QueueRef<'_>> {
     Ok(QueueRef { topic, queue_id: not_negative("queue id", queue_id)? })
+}
+
+fn queue_name<'a>(topic: &'a str, lite_topic: Option<&str>) -> Cow<'a, str> {
+    lite_topic.map_or(topic.into(), |lite| name::lite_queue(topic, lite).into())
 }
 
 /// A wait, of which a negative one is none.

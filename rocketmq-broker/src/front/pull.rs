@@ -1,17 +1,16 @@
-//! Pulls, offsets and look-ups.
+//! Pulls.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
+use rocketmq_common::Records;
 use rocketmq_common::filter::Filter;
-use rocketmq_common::{Records, name};
-use rocketmq_remoting::header::{self, OffsetReply, PullReply, QueryMessageReply, TimestampReply};
+use rocketmq_remoting::header::{self, PullReply};
 use rocketmq_remoting::{Frame, Refusal, Reply, ResponseCode};
 
-use super::{Outcome, Session, codes, confirm, not_negative, queue, records, timestamp, wait};
+use super::{Outcome, Session, codes, not_negative, queue, queue_name, records, wait};
 use crate::clients::MessageModel;
-use crate::{Boundary, Error, KeyKind, KeyQuery, Pull, PullStatus, Pulled, StoreError};
+use crate::{Error, Pull, PullStatus, Pulled, StoreError};
 
 /// The id of a master in routes.
 const MASTER: u64 = 0;
@@ -114,97 +113,6 @@ impl Session {
             }
         }
     }
-
-    /// Never fails for a passing reason: C++ takes any error for "no offset", and skips messages.
-    pub(super) fn query_consumer_offset(&self, request: &Frame) -> Outcome {
-        let header: header::QueryConsumerOffset = request.header()?;
-        let (group, queue) = (header.consumer_group, queue(header.topic, header.queue_id)?);
-        let offset = match header.set_zero_if_not_found {
-            Some(false) => self.broker.committed_offset(group, queue),
-            Some(true) | None => self.broker.starting_offset(group, queue),
-        };
-        let missing =
-            || Refusal::new(ResponseCode::QUERY_NOT_FOUND, "the group has no offset in this queue");
-        offset.map(offset_reply).ok_or_else(missing)
-    }
-
-    pub(super) fn update_consumer_offset(&self, request: &Frame) -> Outcome {
-        let header: header::UpdateConsumerOffset = request.header()?;
-        let (queue, offset) =
-            (queue(header.topic, header.queue_id)?, not_negative("offset", header.commit_offset)?);
-        Ok(confirm(self.broker.commit_offset(header.consumer_group, queue, offset)?))
-    }
-
-    pub(super) fn min_offset(&self, request: &Frame) -> Outcome {
-        let header: header::GetMinOffset = request.header()?;
-        Ok(offset_reply(self.broker.offsets(queue(header.topic, header.queue_id)?)?.start))
-    }
-
-    pub(super) fn max_offset(&self, request: &Frame) -> Outcome {
-        let header: header::GetMaxOffset = request.header()?;
-        Ok(offset_reply(self.broker.offsets(queue(header.topic, header.queue_id)?)?.end))
-    }
-
-    pub(super) async fn search_offset(&self, request: &Frame) -> Outcome {
-        let header: header::SearchOffset = request.header()?;
-        let topic = queue_name(header.topic, header.lite_topic);
-        let is_upper = header.boundary_type.is_some_and(|name| name.eq_ignore_ascii_case("upper"));
-        let boundary = if is_upper { Boundary::Upper } else { Boundary::Lower };
-        let (queue, time) = (queue(&topic, header.queue_id)?, timestamp(header.timestamp));
-        Ok(offset_reply(self.broker.offset_at(queue, time, boundary).await?))
-    }
-
-    pub(super) async fn earliest_store_time(&self, request: &Frame) -> Outcome {
-        let header: header::GetEarliestStoreTime = request.header()?;
-        let queue = queue(header.topic, header.queue_id)?;
-        let time = self.broker.stored_at(queue, self.broker.offsets(queue)?.start).await?;
-        Ok(Reply::ok().header(&TimestampReply { timestamp: time.map_or(-1, |time| time.0 as i64) }))
-    }
-
-    pub(super) async fn query_message(&self, request: &Frame) -> Outcome {
-        let header: header::QueryMessage = request.header()?;
-        let kind = match header.index_type {
-            Some("T") => {
-                return Err(codes::invalid(
-                    "messages are indexed by key and unique id, not by tag",
-                ));
-            }
-            Some("U") => KeyKind::UniqueId,
-            _ if header.is_unique_id => KeyKind::UniqueId,
-            _ => KeyKind::Any,
-        };
-        let stored = timestamp(header.begin_timestamp)..=timestamp(header.end_timestamp);
-        let max_messages = not_negative("message count", header.max_messages)?;
-        let query = KeyQuery { topic: header.topic, key: header.key, kind, stored, max_messages };
-        let found = self.read(self.broker.find_messages(&query)).await?;
-        let reply = match found.is_empty() {
-            true => Reply::new(
-                ResponseCode::QUERY_NOT_FOUND,
-                "no message has this key in this span of time",
-            ),
-            false => Reply::ok().body(records::readable_by(request.language, found).await?),
-        };
-        // The index is written with the log, so it is never behind.
-        Ok(reply.header(&QueryMessageReply {
-            index_last_update_timestamp: self.broker.now().0 as i64,
-            index_last_update_position: self.broker.progress().stored() as i64,
-        }))
-    }
-
-    pub(super) async fn view_message(&self, request: &Frame) -> Outcome {
-        let header: header::ViewMessage = request.header()?;
-        let record =
-            self.read(self.broker.message_at(not_negative("offset", header.offset)?)).await?;
-        Ok(Reply::ok().body(records::readable_by(request.language, record).await?))
-    }
-}
-
-fn queue_name<'a>(topic: &'a str, lite_topic: Option<&str>) -> Cow<'a, str> {
-    lite_topic.map_or(topic.into(), |lite| name::lite_queue(topic, lite).into())
-}
-
-pub(super) fn offset_reply(offset: u64) -> Reply {
-    Reply::ok().header(&OffsetReply { offset: offset as i64 })
 }
 
 fn pull_reply(

@@ -11,13 +11,13 @@ use rocketmq_remoting::{
     ResponseCode, Served,
 };
 use rocketmq_runtime::observe::Report;
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::Front;
+use super::admin::{epochs, ha_status};
 use crate::Broker;
-use crate::replication::{Duty, Node, NodeStatus, ReplicaStatus, Role};
+use crate::replication::{Duty, Node, Role};
 use crate::security::changes_users;
 
 /// How long requests are held while the role changes. Clients give up after three seconds.
@@ -203,49 +203,10 @@ impl RoleHandler {
                 Reply::from,
             )
         };
-        match code {
-            RequestCode::Pull
-            | RequestCode::LitePull
-            | RequestCode::Pop
-            | RequestCode::PopLite
-            | RequestCode::Notification => responder.long_poll(relay),
-            _ => responder.later(relay),
-        }
+        if code.is_long_poll() { responder.long_poll(relay) } else { responder.later(relay) }
     }
 }
 
 fn unavailable(why: &str) -> Reply {
     Reply::new(ResponseCode::SERVICE_NOT_AVAILABLE, format!("this broker cannot serve: {why}"))
-}
-
-/// For `mqadmin haStatus`. Rates and times of transfers are not kept, so they are left out.
-fn ha_status(status: &NodeStatus) -> Reply {
-    let describe = |replica: &ReplicaStatus| {
-        json!({
-            "addr": replica.address, "inSync": replica.in_sync, "transferFromWhere": replica.fetched,
-            "slaveAckOffset": replica.stored, "diff": status.end.saturating_sub(replica.stored),
-        })
-    };
-    Reply::ok().json(&json!({
-        "master": status.role == Role::Master,
-        "masterCommitLogMaxOffset": status.end,
-        "inSyncSlaveNums": status.replicas.iter().filter(|replica| replica.in_sync).count(),
-        "haConnectionInfo": status.replicas.iter().map(describe).collect::<Vec<_>>(),
-        "haClientRuntimeInfo": {
-            "masterAddr": status.master, "maxOffset": status.end, "masterFlushOffset": status.confirmed,
-        },
-    }))
-}
-
-/// For `mqadmin getBrokerEpoch`.
-fn epochs(node: &Node) -> Reply {
-    let (status, names) = (node.status(), node.broker().settings().clone());
-    let epochs = status.epochs.iter().map(
-        |(epoch, span)| json!({"epoch": epoch, "startOffset": span.start, "endOffset": span.end}),
-    );
-    Reply::ok().json(&json!({
-        "clusterName": names.cluster_name, "brokerName": names.broker_name,
-        "brokerId": if status.role == Role::Master { 0 } else { status.id },
-        "epochList": epochs.collect::<Vec<_>>(), "maxOffset": status.end,
-    }))
 }

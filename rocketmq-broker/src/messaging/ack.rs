@@ -5,7 +5,7 @@ use std::time::Duration;
 use rocketmq_common::{Receipt, Record, Timestamp};
 
 use super::pop;
-use super::receipts::{Held, Standing};
+use super::receipts::{Standing, Verified};
 use super::retention::unless_moved;
 use crate::error::{Error, Result};
 use crate::ledger::topic::TopicId;
@@ -32,8 +32,8 @@ impl Broker {
     /// Finishes a message, so that the group never gets it again. Repeating this succeeds.
     pub fn ack(&self, claim: &Claim) -> Result<Pending<()>> {
         let (mut locked, now) = (self.write()?, self.now());
-        let held = self.verify(&locked, claim, now)?;
-        finish(&mut locked, claim, held, now);
+        let verified = self.verify(&locked, claim, now)?;
+        finish(&mut locked, claim, verified, now);
         Ok(self.pending(locked, ()))
     }
 
@@ -47,7 +47,7 @@ impl Broker {
     ) -> Result<Pending<Receipt>> {
         pop::check_invisible(invisible)?;
         let (mut locked, now) = (self.write()?, self.now());
-        let Held { group, queue, offset, next, standing } = self.verify(&locked, claim, now)?;
+        let Verified { group, queue, offset, next, standing } = self.verify(&locked, claim, now)?;
         let mut pop_time = now;
         let change = match standing {
             Standing::Finished => return Err(Error::BadReceipt("the message is already finished")),
@@ -76,14 +76,14 @@ impl Broker {
         let record = Record::parse(&bytes)?;
 
         let (mut locked, now) = (self.write()?, self.now());
-        let held = self.verify(&locked, claim, now)?;
-        let attempts = match held.standing {
+        let verified = self.verify(&locked, claim, now)?;
+        let attempts = match verified.standing {
             Standing::Finished => return Ok(self.pending(locked, ())),
             Standing::Leased(lease) => lease.deliveries,
             Standing::Unrecorded => 1,
         };
-        self.bury(&mut locked, held.group, &pop::retried(&record, attempts), now)?;
-        finish(&mut locked, claim, held, now);
+        self.bury(&mut locked, verified.group, &pop::retried(&record, attempts), now)?;
+        finish(&mut locked, claim, verified, now);
         Ok(self.pending(locked, ()))
     }
 
@@ -91,13 +91,13 @@ impl Broker {
     async fn read_claimed(&self, claim: &Claim<'_>) -> Result<Option<Vec<u8>>> {
         let mut missed = None;
         loop {
-            let held = self.verify(&self.lock(), claim, self.now())?;
-            let at = match held.standing {
+            let verified = self.verify(&self.lock(), claim, self.now())?;
+            let at = match verified.standing {
                 Standing::Finished => return Ok(None),
                 Standing::Leased(lease) => lease.at,
                 Standing::Unrecorded => {
-                    let row = self.reader().queue(held.queue, held.offset, 1).await?.pop();
-                    row.filter(|row| row.order == held.offset).ok_or(EXPIRED)?.at
+                    let row = self.reader().queue(verified.queue, verified.offset, 1).await?.pop();
+                    row.filter(|row| row.order == verified.offset).ok_or(EXPIRED)?.at
                 }
             };
             if missed.replace(at) == Some(at) {
@@ -110,8 +110,8 @@ impl Broker {
     }
 }
 
-fn finish(locked: &mut Locked, claim: &Claim, held: Held, now: Timestamp) {
-    let Held { group, queue, offset, next, standing } = held;
+fn finish(locked: &mut Locked, claim: &Claim, verified: Verified, now: Timestamp) {
+    let Verified { group, queue, offset, next, standing } = verified;
     let lease = match standing {
         Standing::Leased(lease) => lease,
         Standing::Finished => return,

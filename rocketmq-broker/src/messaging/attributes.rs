@@ -8,12 +8,8 @@ use rocketmq_common::{Attributes, GroupConfig, MessageType, TopicConfig, name};
 use crate::error::{Error, Result};
 
 const LITE_EXPIRATION: &str = "lite.topic.expiration";
-const CLEANUP_POLICY: &str = "cleanup.policy";
-const RETENTION_HOURS: &str = "reserve.time";
 const PRIORITY_FACTOR: &str = "priority.factor";
-pub(super) const LITE_PARENT: &str = "lite.bind.topic";
 const LITE_MODEL: &str = "lite.sub.model";
-const LITE_QUOTA: &str = "lite.sub.client.quota";
 const LITE_WILDCARD: &str = "lite.sub.wildcard";
 const LITE_REWIND_ON_TAKEOVER: &str = "lite.sub.reset.offset.exclusive";
 const LITE_REWIND_ON_LEAVING: &str = "lite.sub.reset.offset.unsubscribe";
@@ -33,15 +29,15 @@ pub(super) const OF_TOPICS: &[(&str, Values)] = &[
     (TopicConfig::MESSAGE_TYPE, Values::MessageType),
     (LITE_EXPIRATION, Values::Within(-1..=30 * 24 * 60)),
     ("queue.type", Values::OneOf(&["SimpleCQ"])),
-    (CLEANUP_POLICY, Values::OneOf(&["DELETE", "COMPACTION"])),
-    (RETENTION_HOURS, Values::Within(-1..=1_000_000)),
+    (TopicConfig::CLEANUP_POLICY, Values::OneOf(&["DELETE", "COMPACTION"])),
+    (TopicConfig::RETENTION_HOURS, Values::Within(-1..=1_000_000)),
 ];
 
 pub(super) const OF_GROUPS: &[(&str, Values)] = &[
     (PRIORITY_FACTOR, Values::Within(0..=100)),
-    (LITE_PARENT, Values::TopicName),
+    (GroupConfig::LITE_PARENT, Values::TopicName),
     (LITE_MODEL, Values::OneOf(&["Shared", "Exclusive"])),
-    (LITE_QUOTA, Values::Within(-1..=i64::MAX)),
+    (GroupConfig::LITE_QUOTA, Values::Within(-1..=i64::MAX)),
     (LITE_WILDCARD, Values::Any),
     (LITE_REWIND_ON_TAKEOVER, FLAG),
     (LITE_REWIND_ON_LEAVING, FLAG),
@@ -90,14 +86,15 @@ impl Values {
 }
 
 pub(super) fn is_compacted(topic: &TopicConfig) -> bool {
-    topic.attributes.get(CLEANUP_POLICY).is_some_and(|policy| policy == "COMPACTION")
+    topic.is_compacted()
 }
 
 /// How long a topic keeps its messages, if not for as long as the broker does.
 pub(super) fn retention(topic: &TopicConfig) -> Option<Duration> {
-    let hours = topic.attributes.get(RETENTION_HOURS).and_then(|hours| hours.parse().ok());
-    let own = hours.filter(|&hours| hours > 0).map(Duration::from_hours);
-    own.or(is_compacted(topic).then_some(Duration::MAX))
+    topic
+        .retention_hours()
+        .map(Duration::from_hours)
+        .or(topic.is_compacted().then_some(Duration::MAX))
 }
 
 /// How long a lite topic lasts after its last write.
@@ -126,7 +123,7 @@ impl LiteRules {
         Self {
             exclusive: get(LITE_MODEL) == Some("Exclusive"),
             wildcard: get(LITE_WILDCARD).is_some_and(|value| !value.eq_ignore_ascii_case("false")),
-            client_quota: get(LITE_QUOTA).map_or(2000, |quota| quota.parse().unwrap_or(usize::MAX)),
+            client_quota: group.lite_quota(),
             rewind_on_takeover: get(LITE_REWIND_ON_TAKEOVER) == Some("true"),
             rewind_on_leaving: get(LITE_REWIND_ON_LEAVING) == Some("true"),
         }

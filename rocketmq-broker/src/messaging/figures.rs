@@ -7,7 +7,6 @@ use std::sync::Arc;
 use rocketmq_common::{GroupConfig, Timestamp, TopicConfig};
 use rocketmq_store::QueueId;
 
-use super::attributes::LITE_PARENT;
 use crate::ledger::tally::{Tally, Verdicts};
 use crate::ledger::topic::{Topic, TopicId};
 use crate::ledger::track::Track;
@@ -109,7 +108,7 @@ impl Broker {
         let (topic, subscription) =
             (locked.state.topics.get(&id)?, locked.state.subscription(group, id)?);
         let config = locked.state.groups.get(&group).filter(|group| !group.retired)?.config.clone();
-        let is_lite = config.attributes.get(LITE_PARENT) == Some(&topic.config.name);
+        let is_lite = config.lite_parent() == Some(&topic.config.name);
         let mut figures = GroupFigures {
             config,
             delivered: subscription.delivered,

@@ -19,7 +19,7 @@ const MOST_UNRECORDED: u64 = 1 << 20;
 
 /// What a good receipt stands for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Held {
+pub(super) struct Verified {
     pub group: GroupId,
     pub queue: QueueId,
     pub offset: u64,
@@ -43,7 +43,12 @@ pub(super) fn incarnation(topic: TopicId) -> i32 {
 }
 
 impl Broker {
-    pub(super) fn verify(&self, locked: &Locked, claim: &Claim, now: Timestamp) -> Result<Held> {
+    pub(super) fn verify(
+        &self,
+        locked: &Locked,
+        claim: &Claim,
+        now: Timestamp,
+    ) -> Result<Verified> {
         let (receipt, offset) = (claim.receipt, claim.receipt.offset);
         let topic = locked.state.topic(claim.topic)?;
         let is_apaches = Some(receipt.pop_time) < locked.state.imported_at && receipt.retry == 0;
@@ -65,7 +70,7 @@ impl Broker {
             .contains(&receipt.pop_time)
             && now < receipt.deadline();
         let standing = standing(track, receipt, outlived_restart).map_err(Error::BadReceipt)?;
-        Ok(Held { group, queue, offset, next: track.next, standing })
+        Ok(Verified { group, queue, offset, next: track.next, standing })
     }
 }
 

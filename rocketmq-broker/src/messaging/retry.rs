@@ -76,7 +76,7 @@ impl Broker {
                 );
             }
         }
-        if let Ok(topic) = locked.state.topic_id(origin(&failed)) {
+        if let Ok(topic) = locked.state.topic_id(failed.origin()) {
             locked.state.topic_mut(topic).subscription(group).sent_back += 1;
         }
         let created_topic = locked.state.topics_made > known;
@@ -125,25 +125,17 @@ impl Broker {
     ) -> Result<Stamp> {
         let name = name::dead_letter_topic(&locked.state.groups[&group].config.name);
         let target = Target::new(self.provide_topic(locked, &name, 1)?, 0, now);
-        if let Ok(topic) = locked.state.topic_id(origin(message)) {
+        if let Ok(topic) = locked.state.topic_id(message.origin()) {
             locked.state.topic_mut(topic).subscription(group).dead_letters += 1;
         }
         Ok(self.republish(locked, target, &copy(message, &name, &properties_of_copy(message))))
     }
 }
 
-/// The topic that a message was first sent to. Only a group's own topics hold copies: elsewhere
-/// the property was left by an application that sent a retried message on.
-fn origin<'a>(message: &Message<'a>) -> &'a str {
-    let named =
-        name::owning_group(message.topic).and(message.properties.get(property::RETRY_TOPIC));
-    named.filter(|topic| name::check_topic(topic).is_ok()).unwrap_or(message.topic)
-}
-
 fn properties_of_copy(message: &Message) -> PropertiesBuf {
     let stale = [OF_A_DELIVERY, &[property::DELAY_LEVEL, property::RETRY_TOPIC]].concat();
     let mut properties = message.properties.without(&stale);
-    properties.push_str(property::RETRY_TOPIC, origin(message));
+    properties.push_str(property::RETRY_TOPIC, message.origin());
     let get = |name| message.properties.get(name);
     if let (None, Some(id)) = (get(property::ORIGIN_MESSAGE_ID), get(property::UNIQUE_ID)) {
         properties.push_str(property::ORIGIN_MESSAGE_ID, id);

@@ -9,7 +9,6 @@ use std::time::SystemTime;
 use rocketmq_common::{Message, Properties, PropertiesBuf, Records, property};
 use rocketmq_runtime::observe::{Span, SpanContext, Tracer};
 
-use super::traits::MAX_PROPERTY_BYTES;
 use crate::error::{Error, Result};
 use crate::{Broker, Pending, Sent};
 
@@ -115,7 +114,7 @@ fn with_context(tracer: &Tracer, properties: Properties, span: &Span) -> Option<
     (is_root && tracer.config().propagate_context).then_some(())?;
     let mut amended = PropertiesBuf::from(properties);
     amended.push(property::TRACEPARENT, span.context);
-    (amended.view().as_str().len() <= MAX_PROPERTY_BYTES).then_some(amended)
+    (amended.view().as_str().len() <= Properties::MAX_SENT_BYTES).then_some(amended)
 }
 
 fn begin(

@@ -12,8 +12,6 @@ use crate::error::{Error, Result};
 pub(super) const OF_A_DELIVERY: &[&str] =
     &[property::POP_RECEIPT, property::LITE_QUEUE, property::LITE_OFFSET];
 
-/// The broker adds properties to retries, dead letters and the like, and they must still fit.
-pub(super) const MAX_PROPERTY_BYTES: usize = Properties::MAX_BYTES - 2048;
 const MAX_ID_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,7 +71,7 @@ impl<'a> Traits<'a> {
     /// Refuses what could not be stored, now or as a later copy.
     pub fn check(&self, properties: Properties) -> Result<()> {
         let sizes = [
-            ("property list", properties.as_str().len(), MAX_PROPERTY_BYTES),
+            ("property list", properties.as_str().len(), Properties::MAX_SENT_BYTES),
             ("unique id", self.unique_id.map_or(0, str::len), MAX_ID_BYTES),
         ];
         if let Some((part, size, limit)) = sizes.into_iter().find(|(_, size, limit)| size > limit) {

@@ -139,7 +139,7 @@ impl Operator {
         way: &mut Way,
         redrive: &RedriveOptions,
     ) -> Result<()> {
-        let (Way::Topic(safe), topic) = (way, origin(letter)) else {
+        let (Way::Topic(safe), topic) = (way, letter.record().message().origin()) else {
             return Ok(self.admin.retry(group, letter).await?);
         };
         if name::owning_group(topic).is_some() {
@@ -186,10 +186,4 @@ impl Operator {
             progress.into_iter().map(|(queue, it)| (queue, it.consumer_offset..it.broker_offset));
         Ok(offsets.filter(|(_, offsets)| !offsets.is_empty()).collect())
     }
-}
-
-/// The topic that a message was first sent to.
-pub(super) fn origin(message: &Received) -> &str {
-    let topic = message.record().topic();
-    name::owning_group(topic).and(message.property(property::RETRY_TOPIC)).unwrap_or(topic)
 }

@@ -170,7 +170,7 @@ impl Shown {
             record.properties().iter().map(|(name, value)| (name.into(), value.into()));
         Self {
             id: message.id(),
-            topic: super::dead_letters::origin(message).into(),
+            topic: record.message().origin().into(),
             broker: message.broker().into(),
             queue: record.stamp().queue_id,
             offset: message.queue_offset(),

@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::{Operator, Page, Result, Selection, TopicLag, each, if_visible, pair, time};
 
 const NEW_TOPIC_QUEUES: u32 = 8;
-const RETENTION_HOURS: &str = "reserve.time";
-const CLEANUP_POLICY: &str = "cleanup.policy";
 
 /// A topic. Its figures are absent if the user may not see them.
 #[derive(Serialize)]
@@ -152,7 +150,6 @@ impl Operator {
 impl Topic {
     fn new(config: &TopicConfig, stats: Option<&TopicStats>) -> Self {
         let queues = stats.map(|stats| stats.queues.0.values());
-        let attribute = |name| config.attributes.get(name);
         Self {
             name: config.name.clone(),
             kind: config.message_type().name(),
@@ -164,8 +161,8 @@ impl Topic {
                 [false, true] => Access::WriteOnly,
                 [false, false] => Access::Closed,
             },
-            retention_hours: attribute(RETENTION_HOURS).and_then(|hours| hours.parse().ok()),
-            is_compacted: attribute(CLEANUP_POLICY).is_some_and(|it| it == "COMPACTION"),
+            retention_hours: config.retention_hours(),
+            is_compacted: config.is_compacted(),
             attributes: config.attributes.clone(),
             queue_count: queues.clone().map(Iterator::count),
             messages: (queues.clone())
@@ -190,10 +187,10 @@ impl TopicChange {
             set(TopicConfig::MESSAGE_TYPE, &kind.to_uppercase());
         }
         if let Some(retention) = &self.retention {
-            set(RETENTION_HOURS, &hours(retention)?.to_string());
+            set(TopicConfig::RETENTION_HOURS, &hours(retention)?.to_string());
         }
         if let Some(compact) = self.compact {
-            set(CLEANUP_POLICY, if compact { "COMPACTION" } else { "DELETE" });
+            set(TopicConfig::CLEANUP_POLICY, if compact { "COMPACTION" } else { "DELETE" });
         }
         for attribute in &self.attributes {
             let (name, value) = pair(attribute)?;

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use rocketmq_common::{Receipt, Timestamp};
+use rocketmq_common::Receipt;
 use rocketmq_remoting::RequestCode;
 use rocketmq_remoting::body::{self, BatchAck, QueueAcks};
-use rocketmq_remoting::header::{Ack, ChangeInvisibleTime, ChangeInvisibleTimeReply};
 
-use super::lease_topic;
+use super::Claim;
 use crate::{Client, Received, Result, millis};
 
 /// The furthest from its start offset that a batch ack carries a message. A selective filter can
@@ -48,16 +47,7 @@ impl Delivery {
 
     /// Tells the broker that the message is done with.
     pub async fn ack(&self) -> Result<()> {
-        let Self { source, receipt, .. } = self;
-        let request = Ack {
-            consumer_group: &source.group,
-            topic: &lease_topic(receipt, &source.topic, &source.group),
-            lite_topic: self.lite_topic(),
-            queue_id: receipt.queue_id as i32,
-            offset: receipt.offset as i64,
-            receipt: &receipt.to_string(),
-        };
-        source.client.ask(self.message.broker(), &request, &[]).await.map(drop)
+        self.source.client.ask(self.message.broker(), &self.claim().ack(), &[]).await.map(drop)
     }
 
     /// Acknowledges several messages, with one request to each broker where the protocol allows.
@@ -88,30 +78,22 @@ impl Delivery {
         _ = self.move_lease(Duration::ZERO, true).await;
     }
 
-    /// With `suspend`, the next delivery does not count as a retry.
     async fn move_lease(&mut self, invisible: Duration, suspend: bool) -> Result<()> {
-        let Self { source, receipt, .. } = &*self;
-        let request = ChangeInvisibleTime {
-            consumer_group: &source.group,
-            topic: &lease_topic(receipt, &source.topic, &source.group),
-            lite_topic: self.lite_topic(),
-            queue_id: receipt.queue_id as i32,
-            offset: receipt.offset as i64,
-            receipt: &receipt.to_string(),
-            invisible_time: millis(invisible),
-            suspend,
-        };
-        let reply = source.client.ask(self.message.broker(), &request, &[]).await?;
-        let changed: ChangeInvisibleTimeReply = reply.header()?;
-        self.receipt.start_offset = self.receipt.offset;
-        self.receipt.pop_time = Timestamp(changed.pop_time as u64);
-        self.receipt.invisible = Duration::from_millis(changed.invisible_time as u64);
-        self.receipt.revive_queue = changed.revive_queue;
+        let claim = self.claim();
+        let request = claim.change_invisible(invisible, suspend);
+        let reply = self.source.client.ask(self.message.broker(), &request, &[]).await?;
+        self.receipt = claim.changed_by(&reply)?;
         Ok(())
     }
 
-    fn lite_topic(&self) -> Option<&str> {
-        self.source.is_lite.then(|| self.message.lite_topic()).flatten()
+    fn claim(&self) -> Claim<'_> {
+        let Source { group, topic, is_lite, .. } = &*self.source;
+        Claim::new(
+            group,
+            topic,
+            is_lite.then(|| self.message.lite_topic()).flatten(),
+            &self.receipt,
+        )
     }
 
     /// Acknowledges deliveries of one consumer from one broker.

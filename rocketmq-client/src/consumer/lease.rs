@@ -1,6 +1,5 @@
 //! Reading a pop's reply, in which each message's receipt is spread over header and record.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use rocketmq_common::{Receipt, Record, Records, Timestamp, name, property};
@@ -69,15 +68,6 @@ pub fn leases<'a>(
         leases.push(Lease { record, receipt, retries });
     }
     Ok(leases)
-}
-
-/// The topic that an ack of `receipt` names: Apache's brokers keep retries in a topic of their own.
-pub fn lease_topic<'a>(receipt: &Receipt, topic: &'a str, group: &str) -> Cow<'a, str> {
-    match receipt.retry {
-        1 => format!("{}{group}_{topic}", name::RETRY_PREFIX).into(),
-        2 => format!("{}{group}+{topic}", name::RETRY_PREFIX).into(),
-        _ => topic.into(),
-    }
 }
 
 fn retry_mark(stored_in: &str, popped: &str) -> u8 {

@@ -1,5 +1,6 @@
 //! Reading messages: by offset, on lease, or pushed to a handler.
 
+mod claim;
 mod delivery;
 mod lease;
 mod lite;
@@ -9,8 +10,9 @@ mod pull;
 mod push;
 mod stream;
 
+pub use claim::Claim;
 pub use delivery::Delivery;
-pub use lease::{Lease, lease_topic, leases};
+pub use lease::{Lease, leases};
 pub use lite::{LiteConsumer, LiteStart};
 pub use poll::PopRequest;
 pub use pop::{PopBuilder, PopConsumer};

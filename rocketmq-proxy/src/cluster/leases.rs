@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use rocketmq_client::lease_topic;
-use rocketmq_common::{Receipt, Timestamp};
-use rocketmq_remoting::{Frame, header};
+use rocketmq_client::Claim;
+use rocketmq_common::Receipt;
+use rocketmq_remoting::{Frame, Request, header};
 
 use super::Cluster;
-use super::brokers::{is_apaches, malformed};
+use super::brokers::is_apaches;
 use crate::proto::Code;
 use crate::{Lease, ProxyError, ProxyResult};
 
@@ -18,17 +18,7 @@ const DEAD_LETTER_LEASE: Duration = Duration::from_secs(30);
 
 impl Cluster {
     pub async fn ack(&self, lease: &Lease) -> ProxyResult<()> {
-        let receipt = &lease.handle.receipt;
-        let request = header::Ack {
-            consumer_group: &lease.group,
-            topic: &lease_topic(receipt, &lease.topic, &lease.group),
-            lite_topic: lease.handle.lite_topic.as_deref(),
-            queue_id: receipt.queue_id as i32,
-            offset: receipt.offset as i64,
-            receipt: &receipt.to_string(),
-        };
-        let asked_at = self.clock.now();
-        in_time(&self.brokers.call(&receipt.broker_name, &request, &[]).await?, receipt, asked_at)
+        self.call_about(lease, &claim(lease).ack()).await.map(drop)
     }
 
     pub async fn change_invisible(
@@ -37,29 +27,9 @@ impl Cluster {
         invisible: Duration,
         suspend: bool,
     ) -> ProxyResult<Receipt> {
-        let receipt = &lease.handle.receipt;
-        let request = header::ChangeInvisibleTime {
-            consumer_group: &lease.group,
-            topic: &lease_topic(receipt, &lease.topic, &lease.group),
-            lite_topic: lease.handle.lite_topic.as_deref(),
-            queue_id: receipt.queue_id as i32,
-            offset: receipt.offset as i64,
-            receipt: &receipt.to_string(),
-            invisible_time: invisible.as_millis() as i64,
-            suspend,
-        };
-        let asked_at = self.clock.now();
-        let reply = self.brokers.call(&receipt.broker_name, &request, &[]).await?;
-        in_time(&reply, receipt, asked_at)?;
-        let changed: header::ChangeInvisibleTimeReply = reply.header().map_err(malformed)?;
-        Ok(Receipt {
-            // Apache's brokers now hold the message in a batch of its own.
-            start_offset: if is_apaches(&reply) { receipt.offset } else { receipt.start_offset },
-            pop_time: Timestamp(changed.pop_time as u64),
-            invisible: Duration::from_millis(changed.invisible_time as u64),
-            revive_queue: changed.revive_queue,
-            ..receipt.clone()
-        })
+        let claim = claim(lease);
+        let reply = self.call_about(lease, &claim.change_invisible(invisible, suspend)).await?;
+        Ok(claim.changed_by(&reply)?)
     }
 
     /// Remoting has no one request for this. The copy is made before the ack, so a failure between
@@ -78,16 +48,23 @@ impl Cluster {
         self.brokers.call(&lease.handle.receipt.broker_name, &request, &[]).await?;
         self.ack(&lease).await
     }
+
+    async fn call_about(
+        &self,
+        lease: &Lease,
+        request: &(impl Request + Sync),
+    ) -> ProxyResult<Frame> {
+        let (receipt, asked_at) = (&lease.handle.receipt, self.clock.now());
+        let reply = self.brokers.call(&receipt.broker_name, request, &[]).await?;
+        // Apache's brokers report success for a lease that has run out, and deliver it again.
+        if is_apaches(&reply) && receipt.deadline() <= asked_at {
+            let problem = "its lease has expired";
+            return Err(ProxyError::field(Code::InvalidReceiptHandle, "receipt_handle", problem));
+        }
+        Ok(reply)
+    }
 }
 
-/// Apache's brokers report success for a lease that has run out, and deliver the message again.
-fn in_time(reply: &Frame, receipt: &Receipt, asked_at: Timestamp) -> ProxyResult<()> {
-    if is_apaches(reply) && receipt.deadline() <= asked_at {
-        return Err(ProxyError::field(
-            Code::InvalidReceiptHandle,
-            "receipt_handle",
-            "its lease has expired",
-        ));
-    }
-    Ok(())
+fn claim(Lease { topic, group, handle }: &Lease) -> Claim<'_> {
+    Claim::new(group, topic, handle.lite_topic.as_deref(), &handle.receipt)
 }

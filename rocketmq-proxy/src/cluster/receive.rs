@@ -9,7 +9,6 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use rocketmq_client::{PopRequest, leases};
 use rocketmq_common::filter::Filter;
-use rocketmq_common::property;
 use rocketmq_remoting::{Frame, header};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
@@ -183,10 +182,7 @@ impl Cluster {
         for rocketmq_client::Lease { record, receipt, retries } in
             leases(reply, &wanted.topic, broker, is_lite)?
         {
-            let lite_topic =
-                is_lite.then(|| record.properties().get(property::LITE_TOPIC)).flatten();
-            let (position, lite_topic) = (record.stamp().position, lite_topic.map(Into::into));
-            let handle = LeaseHandle { receipt, position, lite_topic };
+            let handle = LeaseHandle::of(&record, receipt, is_lite);
             if !is_lite && !wanted.filter.is_sql() && !wanted.filter.matches(record.properties()) {
                 _ = self.ack(&wanted.lease(handle)).await;
             } else if retries > wanted.max_retries && is_apaches(reply) {

@@ -1,5 +1,6 @@
 //! Local mode: requests are calls of a broker's typed API in this process.
 
+mod backend;
 mod embedded;
 mod errors;
 mod members;
@@ -16,11 +17,11 @@ use rocketmq_broker::{
 };
 use rocketmq_common::{
     GroupConfig, Message, MessageQueue, MessageType, Permission, RecallHandle, Receipt, Records,
-    Timestamp, TopicConfig, name, property,
+    Timestamp, TopicConfig, name,
 };
 use tokio::time::{Instant, timeout_at};
 
-pub use self::embedded::LocalRemotingBackend;
+pub use self::backend::LocalRemotingBackend;
 pub(crate) use self::embedded::{Embedded, start_broker};
 use self::errors::blame;
 use self::members::Members;
@@ -186,12 +187,9 @@ impl ServiceManager for LocalServiceManager {
         let bytes = Bytes::from(std::mem::take(&mut popped.records));
         let deliveries =
             Records(&bytes).flatten().zip(popped.receipts(&self.name)).map(|(record, receipt)| {
-                let lite_topic =
-                    request.lite.then(|| record.properties().get(property::LITE_TOPIC)).flatten();
-                let (position, lite_topic) = (record.stamp().position, lite_topic.map(Into::into));
                 Delivery {
                     record: bytes.slice_ref(record.as_bytes()),
-                    handle: LeaseHandle { receipt, position, lite_topic },
+                    handle: LeaseHandle::of(&record, receipt, request.lite),
                     retries: record.message().reconsume_times,
                 }
             });

@@ -10,7 +10,6 @@ use crate::proto::settings::PubSub;
 use crate::proto::{self, ClientType, Code, Language, Settings};
 use crate::{ProxyError, ProxyResult};
 
-const LITE_QUOTA: i32 = 2000;
 const MAX_LITE_TOPIC_BYTES: i32 = 64;
 /// Any delay that grows has reached its limit by then.
 const MAX_STEPS: u32 = 64;
@@ -48,16 +47,12 @@ impl MessagingProcessor {
                     check::topic("subscription.subscriptions", &entry.topic)?;
                 }
                 let group = self.services.group(check::group(&subscription.group)?).await?;
-                let quota = group
-                    .attributes
-                    .get("lite.sub.client.quota")
-                    .and_then(|quota| quota.parse().ok());
                 subscription.fifo = Some(group.consume_message_orderly);
                 subscription.receive_batch_size = Some(check::MAX_BATCH as i32);
                 subscription.long_polling_timeout =
                     Some(span(self.config.session.max_long_polling_timeout));
                 subscription.lite_subscription_quota =
-                    Some(quota.filter(|&quota| quota > 0).unwrap_or(LITE_QUOTA));
+                    Some(group.lite_quota().try_into().unwrap_or(i32::MAX));
                 subscription.max_lite_topic_size = Some(MAX_LITE_TOPIC_BYTES);
                 let strategy = Some(consumer_backoff(&group, language));
                 proto::RetryPolicy { max_attempts: outgoing::attempt(group.max_retries), strategy }

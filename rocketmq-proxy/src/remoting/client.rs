@@ -1,28 +1,21 @@
-//! One remoting client, and its own connections to the brokers.
+//! One remoting client: which broker each of its requests goes to.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rocketmq_common::{Permission, Record};
+use rocketmq_common::Permission;
 use rocketmq_remoting::body::{self, BrokerData, QueueData};
-use rocketmq_remoting::{
-    Answered, Connection, Connector, Endpoints, Frame, Handler, Options, Pool, Reply, RequestCode,
-    Responder, ResponseCode, header,
-};
+use rocketmq_remoting::{Connection, Frame, Pool, Reply, RequestCode, ResponseCode, header};
 
+use super::Ingress;
 use super::operations::{Operation, broker_of, topic_of};
-use super::{Ingress, RemotingBackend};
-use crate::runtime::Core;
-use crate::{Call, Envelope, ProxyConfig, ProxyResult};
+use super::upstream::Upstream;
+use crate::ProxyConfig;
 
 const LONGEST_POLL: Duration = Duration::from_secs(10 * 60);
-/// How long a client may take over a broker's request, such as that for its running state.
-const CALL_BACK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Either is sent to the client.
 type Served = Result<Reply, Reply>;
@@ -36,92 +29,9 @@ pub(super) struct Client {
     used: Mutex<BTreeSet<String>>,
 }
 
-/// Opens a client's connections to brokers.
-struct Upstream {
-    backend: Arc<dyn RemotingBackend>,
-    endpoints: Endpoints,
-    /// Repeated on each new connection, so that a restarted broker knows the client at once.
-    heartbeat: Mutex<Option<(Frame, body::Heartbeat)>>,
-}
-
-#[async_trait]
-impl Connector for Upstream {
-    async fn connect(
-        &self,
-        address: &str,
-        _: Options,
-        handler: Box<dyn Handler>,
-    ) -> io::Result<Connection> {
-        let connection = self.backend.connect(address, self.endpoints, handler).await?;
-        let heartbeat = self.heartbeat.lock().as_ref().map(|(frame, _)| frame.clone());
-        if let Some(Frame { fields, body, .. }) = heartbeat {
-            let call = connection.start(&(RequestCode::Heartbeat, &fields), &body);
-            call.map_err(io::Error::other)?.await.map_err(io::Error::other)?;
-        }
-        Ok(connection)
-    }
-}
-
-/// Passes a broker's requests to the client.
-struct CallBack {
-    client: Connection,
-    core: Arc<Core>,
-    upstream: Arc<Upstream>,
-}
-
-impl CallBack {
-    /// Behind a proxy that signs for its clients, a broker cannot tell who may see a half message.
-    fn check_back(&self, request: Frame) -> impl Future<Output = ProxyResult<Reply>> + use<> {
-        let (client, core) = (self.client.clone(), self.core.clone());
-        let heartbeat = self.upstream.heartbeat.lock().as_ref().map(|(frame, _)| frame.clone());
-        async move {
-            let half = Record::parse(&request.body);
-            let call = Call {
-                operation: Call::CHECK_BACK,
-                peer: client.endpoints().peer,
-                topics: &[half.map_or("", |half| half.topic())],
-                group: None,
-                envelope: Envelope::Remoting(&heartbeat.unwrap_or_default()),
-            };
-            core.gate.authorize(&call).await?;
-            _ = client.one_way(&(RequestCode::CheckTransaction, &request.fields), &request.body);
-            Ok(Reply::ok())
-        }
-    }
-}
-
-impl Handler for CallBack {
-    fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
-        let Some(code) = request.request_code() else {
-            return responder.send(Reply::not_supported(request));
-        };
-        if code == RequestCode::CheckTransaction {
-            return responder.later(self.check_back(request.clone()));
-        }
-        if request.is_one_way() {
-            _ = self.client.one_way(&(code, &request.fields), &request.body);
-            return responder.send(Reply::ok());
-        }
-        let (client, request) = (self.client.clone(), request.clone());
-        responder.later(async move {
-            let answer =
-                client.call(&(code, &request.fields), &request.body, CALL_BACK_TIMEOUT).await;
-            answer.map_or_else(|error| Reply::new(ResponseCode::SYSTEM_ERROR, error), Reply::from)
-        })
-    }
-}
-
 impl Client {
     pub fn new(ingress: Arc<Ingress>, connection: Connection) -> Self {
-        let (backend, endpoints) = (ingress.backend.clone(), connection.endpoints());
-        let upstream = Arc::new(Upstream { backend, endpoints, heartbeat: Mutex::default() });
-        let (client, core, shared) = (connection.clone(), ingress.core.clone(), upstream.clone());
-        let call_back = move |_: &str| CallBack {
-            client: client.clone(),
-            core: core.clone(),
-            upstream: shared.clone(),
-        };
-        let pool = Pool::new(upstream.clone(), Options::default(), call_back);
+        let (pool, upstream) = Upstream::pool(&ingress, &connection);
         Self { ingress, connection, upstream, pool, used: Mutex::default() }
     }
 

@@ -6,6 +6,7 @@
 
 mod client;
 mod operations;
+mod upstream;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use rocketmq_common::Receipt;
+use rocketmq_common::{Receipt, Record, property};
 
 use crate::ProxyError;
 use crate::proto::Code;
@@ -17,6 +17,14 @@ pub struct LeaseHandle {
     pub position: u64,
     /// The lite topic that it was read from.
     pub lite_topic: Option<String>,
+}
+
+impl LeaseHandle {
+    /// The handle of `record`, which was popped from a lite topic or else from its queue.
+    pub(crate) fn of(record: &Record<'_>, receipt: Receipt, is_lite: bool) -> Self {
+        let lite_topic = is_lite.then(|| record.properties().get(property::LITE_TOPIC)).flatten();
+        Self { receipt, position: record.stamp().position, lite_topic: lite_topic.map(Into::into) }
+    }
 }
 
 impl fmt::Display for LeaseHandle {

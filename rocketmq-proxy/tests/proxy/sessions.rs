@@ -31,6 +31,15 @@ in_both_modes! {
         assert!(matches!(backoff.strategy, Some(Strategy::CustomizedBackoff(steps)) if steps.next.len() == 18));
     }
 
+    async fn a_group_with_no_lite_quota_has_its_consumers_told_so(world) {
+        let attributes = [("lite.sub.client.quota".into(), "-1".into())].into();
+        world.create_group(rocketmq_common::GroupConfig { attributes, ..rocketmq_common::GroupConfig::new(GROUP) }).await;
+        let (_, told) = world.client("c").await.introduce(consumer_settings(ClientType::LitePushConsumer)).await;
+
+        let Some(PubSub::Subscription(it)) = told.pub_sub else { panic!() };
+        assert_eq!(it.lite_subscription_quota, Some(i32::MAX));
+    }
+
     async fn a_consumer_that_says_goodbye_hands_its_messages_on_at_no_cost_to_them(world) {
         let (mut leaving, mut staying) = (world.client("leaving").await, world.client("staying").await);
         leaving.send(message("handed on")).await;

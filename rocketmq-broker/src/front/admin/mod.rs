@@ -7,12 +7,14 @@ mod latency;
 mod logging;
 mod pages;
 mod progress;
+mod replication;
 mod runtime;
 mod statistics;
 mod topics;
 
 pub(crate) use logging::LogControl;
 pub(super) use pages::Pages;
+pub(super) use replication::{epochs, ha_status};
 pub(super) use runtime::disk_space;
 pub(super) use statistics::Statistics;
 

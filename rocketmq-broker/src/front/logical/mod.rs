@@ -17,7 +17,7 @@ use rocketmq_remoting::{
     Fields, Frame, ReadFields, Refusal, Reply, Request, RequestCode, ResponseCode,
 };
 
-use super::pull::offset_reply;
+use super::offsets::offset_reply;
 use super::{Outcome, Session, not_negative};
 use crate::Error;
 

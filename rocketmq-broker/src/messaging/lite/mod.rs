@@ -10,7 +10,7 @@ use rocketmq_common::{GroupConfig, MessageType, Timestamp};
 
 pub use self::inspect::{LiteClientStatus, LiteTopicStatus};
 pub use self::subscribe::{LiteAction, LiteStart, LiteSubscription};
-use super::attributes::{self, LITE_PARENT};
+use super::attributes;
 use crate::Broker;
 use crate::error::{Error, Result};
 use crate::ledger::lite::LiteReaders;
@@ -38,7 +38,7 @@ pub(super) fn check_binding(ledger: &Ledger, group: GroupId, topic: TopicId) -> 
 }
 
 fn check_parent(group: &GroupConfig, topic: &str) -> Result<()> {
-    let Some(other) = group.attributes.get(LITE_PARENT).filter(|parent| *parent != topic) else {
+    let Some(other) = group.lite_parent().filter(|parent| *parent != topic) else {
         return Ok(());
     };
     Err(Error::Invalid(format!("the group {:?} is bound to the topic {other:?}", group.name)))

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::ledger::lite::{Agenda, LiteReaders};
 use crate::ledger::topic::{LiteTopic, Topic, TopicId};
 use crate::ledger::{GroupId, Locked};
-use crate::messaging::attributes::{LITE_PARENT, LiteRules};
+use crate::messaging::attributes::LiteRules;
 use crate::messaging::groups::store_group;
 use crate::messaging::offsets::{self, Boundary, QueueRef};
 use crate::messaging::send::NewTopic;
@@ -142,7 +142,7 @@ impl Broker {
         let (group, topic) = self.admit_consumer(locked, request.group, request.topic)?;
         check_binding(&locked.state, group, topic)?;
         let mut config = GroupConfig::clone(&locked.state.groups[&group].config);
-        config.attributes.insert(LITE_PARENT.into(), request.topic.into());
+        config.attributes.insert(GroupConfig::LITE_PARENT.into(), request.topic.into());
         store_group(locked, config)?;
         Ok((group, topic))
     }

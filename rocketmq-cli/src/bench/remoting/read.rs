@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
-use rocketmq_stack::client::{Error, Lease, lease_topic, leases};
+use rocketmq_stack::client::{Claim, Error, Lease, leases};
 use rocketmq_stack::common::{Properties, Record, Records};
-use rocketmq_stack::remoting::header::{Ack, Pop, Pull, PullReply};
+use rocketmq_stack::remoting::header::{Pop, Pull, PullReply};
 use rocketmq_stack::remoting::{Frame, ResponseCode};
 use tokio::sync::Mutex as AsyncMutex;
 
@@ -265,15 +265,8 @@ async fn drain(
         for Lease { record, receipt, .. } in leases(&reply, &name.topic, &name.broker_name, false)?
         {
             site.ledger.read(record.body());
-            let ack = Ack {
-                consumer_group: &group,
-                topic: &lease_topic(&receipt, &name.topic, &group),
-                lite_topic: None,
-                queue_id: receipt.queue_id as i32,
-                offset: receipt.offset as i64,
-                receipt: &receipt.to_string(),
-            };
-            acks.push(connection.start(&ack, &[])?);
+            let claim = Claim::new(&group, &name.topic, None, &receipt);
+            acks.push(connection.start(&claim.ack(), &[])?);
         }
         let messages = acks.len() as u64;
         for ack in acks.drain(..) {
