@@ -150,6 +150,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_worker_has_the_stack_that_it_was_given() {
+        let idle_timeout = Duration::ZERO;
+        let workers =
+            Workers::new(Bounds { core: 0, max: 1, queue: 0, idle_timeout, stack_bytes: 8 << 20 });
+        // More than a thread has by default.
+        let job = workers.run(|| std::hint::black_box(&mut [0_u8; 3 << 20]).len());
+
+        assert_eq!(crate::block_on(job).unwrap(), 3 << 20);
+    }
+
+    #[test]
     fn the_pool_grows_then_queues_then_refuses_and_later_shrinks_to_its_core() {
         let idle_timeout = Duration::from_millis(1);
         let workers =

@@ -47,3 +47,70 @@ pub(super) async fn ask(at: &Endpoint, application: &str, revision: &str) -> Res
         code => Err(status::message(code, trailers).into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use http::{HeaderMap, Response};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::Status;
+
+    /// A `MetadataInfoV2`, as Dubbo 3.3.7 writes it.
+    const FROM_JAVA: &[u8] = b"\x0a\x04shop\x12\x02r1\x1a\x3c\x0a\x03key\x12\x35\x0a\x08a.Orders\
+        \x12\x06retail\x1a\x031.0\x22\x03tri\x28\x83\x87\x03\x32\x06orders\x3a\x0b\x0a\x06weight\
+        \x12\x017";
+
+    /// Asks an instance of `shop` that knows the revision `r1` alone.
+    async fn ask_for(revision: &str) -> Result<MetadataInfo> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = listener.local_addr().unwrap().into();
+        let _instance = AbortOnDropHandle::new(tokio::spawn(async move {
+            let (socket, _) = listener.accept().await.unwrap();
+            let mut connection = h2::server::handshake(socket).await.unwrap();
+            while let Some(Ok((request, respond))) = connection.accept().await {
+                tokio::spawn(answer(request, respond));
+            }
+        }));
+        ask(&endpoint, "shop", revision).await
+    }
+
+    async fn answer(
+        request: Request<h2::RecvStream>,
+        mut respond: h2::server::SendResponse<Bytes>,
+    ) {
+        let (head, mut body) = request.into_parts();
+        assert!(head.uri.path().ends_with(".MetadataServiceV2/GetMetadataInfo"));
+        assert_eq!(head.headers["tri-service-group"], "shop");
+        assert_eq!(head.headers["tri-service-version"], "2.0.0");
+        let asked = message::receive(&mut body, 100, |_| true).await.ok().unwrap();
+        let mut response = Response::new(());
+        if !asked.ends_with(b"\x0a\x02r1") {
+            let code = Code::of(Status::SERVICE_ERROR);
+            status::write(code, "no such revision", response.headers_mut());
+            return drop(respond.send_response(response, true));
+        }
+        let mut stream = respond.send_response(response, false).unwrap();
+        let prefix = [0, 0, 0, 0, FROM_JAVA.len() as u8];
+        stream.send_data([&prefix, FROM_JAVA].concat().into(), false).unwrap();
+        let mut trailers = HeaderMap::new();
+        status::write_ok(&mut trailers);
+        stream.send_trailers(trailers).unwrap();
+    }
+
+    #[tokio::test]
+    async fn java_s_answer_is_read_field_by_field_and_its_refusal_gives_its_reason() {
+        let MetadataInfo { app, revision, services } = ask_for("r1").await.unwrap();
+        let service = services["key"].clone();
+
+        assert_eq!([app, revision].map(Option::unwrap), ["shop", "r1"]);
+        assert_eq!((&*service.name, &*service.protocol, service.port), ("a.Orders", "tri", 50051));
+        assert_eq!(
+            [service.group, service.version, service.path].map(Option::unwrap),
+            ["retail", "1.0", "orders"]
+        );
+        assert_eq!(service.params["weight"], "7");
+        assert_eq!(ask_for("r2").await.unwrap_err().to_string(), "no such revision");
+    }
+}

@@ -36,6 +36,30 @@ fn the_two_profiles_have_their_documented_limits_and_a_key_overrides_them() {
 }
 
 #[test]
+fn the_other_defaults_of_a_consumer_are_the_documented_ones() {
+    let config = consumer("").unwrap();
+    let registry = config.registry.unwrap();
+
+    assert_eq!(config.application_name, "rust-java-rest-dubbo-consumer");
+    assert_eq!([config.check, config.lazy, config.registry_check, !config.enabled], [false; 4]);
+    assert_eq!((config.cluster, config.plane), (Cluster::Failfast, Plane::Blocking));
+    assert_eq!(
+        [config.max_response_bytes, config.thread_stack_bytes, config.refreshes_at_once],
+        [8_388_608, 262_144, 1]
+    );
+    assert_eq!(
+        [
+            config.timeout.unwrap_or(ConsumerConfig::DEFAULT_TIMEOUT),
+            consumer("runtime-profile=balanced-dubbo").unwrap().timeout.unwrap(),
+            config.idle_connection_ttl,
+            registry.timeout,
+            registry.session_timeout,
+        ],
+        [1000, 1200, 30_000, 3000, 30_000].map(Duration::from_millis)
+    );
+}
+
+#[test]
 fn every_consumer_key_reaches_its_field() {
     let config = consumer(
         "enabled=false
@@ -139,7 +163,7 @@ fn the_environment_overrides_a_property_and_its_typos_are_caught() {
 
 #[test]
 fn a_provider_is_bounded_and_on_loopback_unless_told_otherwise() {
-    let provider = |text| {
+    let provider = |text: &str| {
         ProviderConfig::from_properties(&Properties::parse(text).unwrap())
             .map_err(|error| error.to_string())
     };
@@ -155,7 +179,17 @@ fn a_provider_is_bounded_and_on_loopback_unless_told_otherwise() {
         ),
         (ThreadPool::Eager, 1, 8, 16)
     );
-    assert_eq!(provider("dubbo.provider.executor.max-threads=3").unwrap().executor.max_threads, 3);
+    assert_eq!((executor.idle_timeout, executor.io_threads), (Duration::from_secs(30), 1));
+    let keys = "thread-pool=fixed core-threads=2 max-threads=3 queue-capacity=4 io-threads=5 \
+        idle-timeout-ms=6000";
+    let text: String =
+        keys.split(' ').map(|key| format!("dubbo.provider.executor.{key}\n")).collect();
+    let set = provider(&text).unwrap().executor;
+    assert_eq!(
+        [set.core_threads, set.max_threads, set.queue_capacity, set.io_threads],
+        [2, 3, 4, 5]
+    );
+    assert_eq!((set.thread_pool, set.idle_timeout), (ThreadPool::Fixed, Duration::from_secs(6)));
     assert!(
         provider("dubbo.provider.executor.thread-pool=cached").unwrap_err().contains("no bound")
     );

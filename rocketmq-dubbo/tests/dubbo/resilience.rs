@@ -232,6 +232,23 @@ on_both_planes! {
 }
 
 #[tokio::test]
+async fn a_pool_keeps_as_many_idle_connections_as_it_may() {
+    for (most_idle, opened) in [(None, 1), (Some(0), 3)] {
+        let (provider, _) = start("first").await;
+        let config = ConsumerConfig {
+            max_idle_connections_per_endpoint: most_idle,
+            lazy: true,
+            ..consumer_config(Plane::Blocking, &[provider.address()])
+        };
+        let (consumer, shop) = connect_with(config).await;
+        for _ in 0..3 {
+            shop.name().await.unwrap();
+        }
+        assert_eq!(consumer.metrics().get(Metric::ConnectionsOpened), opened);
+    }
+}
+
+#[tokio::test]
 async fn a_full_worker_queue_fails_a_call_at_once() {
     let (provider, served) = start("first").await;
     let config = ConsumerConfig {

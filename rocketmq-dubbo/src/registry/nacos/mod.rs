@@ -66,6 +66,12 @@ fn hosts_of(service: &Value) -> Hosts {
     service["hosts"].as_array().into_iter().flatten().map(parse).collect()
 }
 
+/// The service that a push is about, and its instances. A push with no list does not empty it.
+fn pushed_hosts(body: &Value) -> Option<(&str, Hosts)> {
+    let service = &body["serviceInfo"];
+    Some((service["name"].as_str()?, service["hosts"].is_array().then(|| hosts_of(service))?))
+}
+
 struct Nacos {
     config: RegistryConfig,
     server: String,
@@ -165,11 +171,8 @@ impl Nacos {
     }
 
     fn handle_push(&self, name: &str, body: &Value) {
-        let service = &body["serviceInfo"];
-        match (name, service["name"].as_str(), body["dataId"].as_str()) {
-            ("NotifySubscriber", Some(name), _) if service["hosts"].is_array() => {
-                self.hosts.replace(name, hosts_of(service));
-            }
+        match (name, pushed_hosts(body), body["dataId"].as_str()) {
+            ("NotifySubscriber", Some((service, hosts)), _) => self.hosts.replace(service, hosts),
             ("ConfigChangeNotify", _, Some(interface)) => self.mappings.forget(interface),
             _ => {}
         }
@@ -343,5 +346,24 @@ impl Session for Nacos {
         body["content"] = mapping.into();
         body["casMd5"] = md5.into();
         self.configs.request("ConfigPublishRequest", body).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_push_with_a_list_replaces_a_service_s_instances() {
+        let listed = |service: Value| {
+            let body = json!({"serviceInfo": service});
+            pushed_hosts(&body).map(|(_, hosts)| hosts.iter().flatten().count())
+        };
+        let one = host("10.0.0.1", 20880, &Parameters::new());
+
+        assert_eq!(listed(json!({"name": "shop", "hosts": [one, "malformed"]})), Some(1));
+        assert_eq!(listed(json!({"name": "shop", "hosts": []})), Some(0));
+        assert_eq!(listed(json!({"name": "shop", "hosts": null})), None);
+        assert_eq!(listed(json!({"name": "shop"})), None);
     }
 }
