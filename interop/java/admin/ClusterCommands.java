@@ -19,6 +19,7 @@ import harness.Check;
 import harness.Suite;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import org.apache.rocketmq.client.exception.MQClientException;
 
 /** Commands about brokers and name servers. */
@@ -84,6 +85,7 @@ final class ClusterCommands {
         suite.test("updateKvConfig and deleteKvConfig", () -> {
             mqadmin("updateKvConfig -s space -k key -v value").has("success");
             Check.equal("value", api().getKVConfigValue("space", "key", TIMEOUT));
+            Check.equal(Map.of("key", "value"), api().getKVListByNamespace("space", TIMEOUT).getTable());
             mqadmin("deleteKvConfig -s space -k key").has("success");
             Check.equal(22, Check.fails(MQClientException.class,
                 () -> api().getKVConfigValue("space", "key", TIMEOUT)).getResponseCode());
@@ -111,6 +113,19 @@ final class ClusterCommands {
             }
             Check.equal(5, reader().all(TOPIC).size());
         });
+
+        suite.oursAlone("commands for parts that we lack are told so", () -> {
+            for (String command : List.of("resetMasterFlushOffset -o 0 -b", "getColdDataFlowCtrInfo -b",
+                "updateColdDataFlowCtrGroupConfig -g cold -v 1 -b", "removeColdDataFlowCtrGroupConfig -g cold -b",
+                "setCommitLogReadAheadMode -m 0 -b", "switchTimerEngine -e R -b")) {
+                attempt("%s %s", command, BROKER).has("CODE: 3 ");
+            }
+        });
+
+        suite.test("allocateMQ and checkMsgSendRT", onTopic(2, f -> {
+            mqadmin("allocateMQ -t %s -i one,two", f.topic).has("\"one\"", "\"two\"", "\"queueId\":1");
+            mqadmin("checkMsgSendRT -t %s -a 2", f.topic).hasRow(BROKER_NAME, 0, true).hasRow(BROKER_NAME, 1, true);
+        }));
 
         suite.test("wipeWritePerm and addWritePerm", () -> {
             mqadmin("wipeWritePerm -b %s", BROKER_NAME).has(" OK, ");

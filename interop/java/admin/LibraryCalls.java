@@ -64,6 +64,15 @@ final class LibraryCalls {
                 "the system topics are " + system);
         });
 
+        suite.test("library: topics by their unit flags", () -> {
+            Mqadmin.mqadmin("updateTopic -c %s -t unit -u true -s true", CLUSTER);
+            Mqadmin.mqadmin("updateTopic -c %s -t subscribed -s true", CLUSTER);
+            Check.eventually(() -> Check.equal(Set.of("unit", "subscribed"),
+                api().getHasUnitSubTopicList(false, TIMEOUT).getTopicList()));
+            Check.equal(Set.of("unit"), api().getUnitTopicList(false, TIMEOUT).getTopicList());
+            Check.equal(Set.of("subscribed"), api().getHasUnitSubUnUnitTopicList(false, TIMEOUT).getTopicList());
+        });
+
         suite.test("library: offsets cloned by the broker", onTopic(1, f -> {
             f.sendAll(numbers(0, 3));
             Traffic.commit(f, 2);
