@@ -3,9 +3,8 @@
 # shellcheck source=interop/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-# A Java consumer that is given 127.0.0.1 or localhost dials the machine's network address instead,
-# so it gets another name for loopback. Releases before 3.3 also read the JDK's private fields.
-echo "127.0.0.1 provider.test localhost $HOSTNAME" >"$WORK/hosts"
+# Java looks its own name up here, and not in DNS. Releases before 3.3 read the JDK's private fields.
+echo "127.0.0.1 localhost $HOSTNAME" >"$WORK/hosts"
 DUBBO_JVM=("-Djdk.net.hosts.file=$WORK/hosts" "--add-opens=java.base/java."{math,util}"=ALL-UNNAMED")
 JAVA+=("${DUBBO_JVM[@]}")
 

@@ -83,9 +83,9 @@ async fn run(args: Args) -> Result<(), BoxError> {
     let provider = Provider::serve(config, services).await?;
     println!("dubbo-provider is ready on {}", provider.address());
     if provider.address().ip().is_loopback() {
-        println!(
-            "Java turns 127.0.0.1 into this machine's network address: add --host 0.0.0.0 for it"
-        );
+        // Java turns 127.0.0.1 and localhost into the machine's network address.
+        let port = provider.address().port();
+        println!("Java on this machine must dial [::ffff:127.0.0.1]:{port}; others need --host");
     }
 
     stop.await;

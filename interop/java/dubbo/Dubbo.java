@@ -40,7 +40,8 @@ final class Dubbo {
         ReferenceConfig<T> reference = new ReferenceConfig<>();
         reference.setApplication(APPLICATION);
         reference.setInterface(api.getName());
-        reference.setUrl(SCHEME + "://provider.test:" + port); // Loopback: see interop/dubbo.sh.
+        // Given 127.0.0.1 or localhost, Java would dial the machine's network address.
+        reference.setUrl(SCHEME + "://[::ffff:127.0.0.1]:" + port);
         reference.setTimeout(60_000); // The machine may be busy.
         adjust.accept(reference);
         return reference.get();
