@@ -3,10 +3,8 @@ package admin;
 import static clients.Fixture.NAMESRV;
 
 import harness.Check;
-import java.io.ByteArrayOutputStream;
+import harness.Printed;
 import java.io.IOException;
-import java.io.PrintStream;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.regex.Matcher;
@@ -51,20 +49,9 @@ final class Mqadmin extends MQAdminStartup {
 
     /** Runs a command. A failure shows as a stack trace in the output, as it does to an operator. */
     static Output attempt(String line, Object... values) {
-        ByteArrayOutputStream printed = new ByteArrayOutputStream();
-        PrintStream out = System.out;
-        PrintStream err = System.err;
-        System.setOut(new PrintStream(printed, true, StandardCharsets.UTF_8));
-        System.setErr(System.out);
-        try {
-            // Some commands keep the client of their last run, which is shut down.
-            SUB_COMMANDS.clear();
-            main((line.formatted(values) + " -n " + NAMESRV).split(" "));
-        } finally {
-            System.setOut(out);
-            System.setErr(err);
-        }
-        String text = "\n" + printed.toString(StandardCharsets.UTF_8) + "\n";
+        // Some commands keep the client of their last run, which is shut down.
+        SUB_COMMANDS.clear();
+        String text = "\n" + Printed.by(() -> main((line.formatted(values) + " -n " + NAMESRV).split(" "))) + "\n";
         return new Output(text.replace("\n", " \n ").replaceAll("[ \t]+", " "));
     }
 

@@ -1,8 +1,7 @@
 package failover;
 
 import harness.Check;
-import java.io.ByteArrayOutputStream;
-import java.io.PrintStream;
+import harness.Printed;
 import java.nio.charset.StandardCharsets;
 import java.util.concurrent.CompletableFuture;
 import org.apache.rocketmq.remoting.RPCHook;
@@ -31,17 +30,10 @@ final class Admin extends MQAdminStartup {
 
     /** Returns what mqadmin printed, with each run of blanks as one space. */
     String run(String line, Object... values) {
-        ByteArrayOutputStream printed = new ByteArrayOutputStream();
-        PrintStream out = System.out;
-        System.setOut(new PrintStream(printed, true, StandardCharsets.UTF_8));
-        try {
-            // Some commands keep the client of their last run, which is shut down.
-            SUB_COMMANDS.clear();
-            main0((line.formatted(values) + " -n " + nameServers).split(" "), signer);
-        } finally {
-            System.setOut(out);
-        }
-        return printed.toString(StandardCharsets.UTF_8).replaceAll("\\s+", " ");
+        // Some commands keep the client of their last run, which is shut down.
+        SUB_COMMANDS.clear();
+        String[] arguments = (line.formatted(values) + " -n " + nameServers).split(" ");
+        return Printed.by(() -> main0(arguments, signer)).replaceAll("\\s+", " ");
     }
 
     /** Repeats a command until it reports success, as it may not while a master is being elected. */

@@ -1,10 +1,8 @@
 package secured;
 
 import harness.Check;
+import harness.Printed;
 import harness.Suite;
-import java.io.ByteArrayOutputStream;
-import java.io.PrintStream;
-import java.nio.charset.StandardCharsets;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 
 /** mqadmin's ten commands for users and policies. They leave behind what the clients need. */
@@ -65,17 +63,7 @@ public final class Users {
 
     /** What a command printed, with each run of blanks as one space. */
     private static String attempt(String user, String line) {
-        ByteArrayOutputStream printed = new ByteArrayOutputStream();
-        PrintStream out = System.out;
-        PrintStream err = System.err;
-        System.setOut(new PrintStream(printed, true, StandardCharsets.UTF_8));
-        System.setErr(System.out);
-        try {
-            Mqadmin.run(line + " -c DefaultCluster -n " + System.getenv("NAMESRV_ADDR"), user);
-        } finally {
-            System.setOut(out);
-            System.setErr(err);
-        }
-        return printed.toString(StandardCharsets.UTF_8).replaceAll("[ \t]+", " ");
+        String addressed = line + " -c DefaultCluster -n " + System.getenv("NAMESRV_ADDR");
+        return Printed.by(() -> Mqadmin.run(addressed, user)).replaceAll("[ \t]+", " ");
     }
 }
