@@ -13,6 +13,7 @@ use rocketmq_common::Timestamp;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::format::CEILING;
 use crate::format::segment::{self, Header};
 use crate::index::{Family, Label, QueueId, Row};
 
@@ -58,6 +59,13 @@ impl Segment {
 
     pub fn base(&self) -> u64 {
         self.header.base
+    }
+
+    /// Whether a log could have it.
+    pub fn is_possible(&self) -> bool {
+        self.header.is_possible()
+            && (self.base() + segment::HEADER..CEILING).contains(&self.end)
+            && self.record_bytes <= self.end - self.base()
     }
 
     /// About the size of its file.
@@ -135,15 +143,56 @@ pub(crate) enum Note {
     Doubt(Range<u64>),
 }
 
+/// An entry that no log could hold at this point, whatever its checksum says.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Impossible;
+
+impl Note {
+    pub fn is_possible(&self) -> bool {
+        match self {
+            Self::QueueBounds { first, next, .. } => *first.max(next) < CEILING,
+            Self::Restating { queues, shelves, .. } => {
+                queues.iter().all(|(_, offsets)| offsets.start.max(offsets.end) < CEILING)
+                    && shelves.values().all(Shelf::is_possible)
+            }
+            _ => true,
+        }
+    }
+}
+
+impl Shelf {
+    fn is_possible(&self) -> bool {
+        self.pending <= u32::MAX.into()
+    }
+}
+
 impl Catalog {
+    /// Whether some log could add up to it.
+    pub fn is_possible(&self) -> bool {
+        let fits = |Queue { offsets, landmarks }: &Queue| {
+            let places = landmarks.iter().map(|mark| Some(mark.segment));
+            (offsets.start..CEILING).contains(&offsets.end)
+                && landmarks.len() <= LANDMARKS
+                && places.chain([self.segments.last().map(Segment::base)]).is_sorted()
+        };
+        self.segments.iter().all(Segment::is_possible)
+            && self.segments.is_sorted_by(|before, after| before.end <= after.base())
+            && self.queues.values().all(fits)
+            && self.shelves.values().all(Shelf::is_possible)
+    }
+
     /// Takes in a record of `size` bytes at the end of the last segment.
-    pub fn add(&mut self, size: u32, labels: impl Iterator<Item = Label>) {
+    pub fn add(
+        &mut self,
+        size: u32,
+        labels: impl Iterator<Item = Label>,
+    ) -> Result<(), Impossible> {
         let last = self.segments.last_mut().expect("a record lies in a segment");
         last.record_bytes += u64::from(size);
         let segment = last.base();
         for Label { key, order, .. } in labels {
             match Family::of(key) {
-                Family::Queue => self.queue(QueueId(key), order).push(order, segment),
+                Family::Queue => self.queue(QueueId(key), order).push(order, segment)?,
                 Family::Timer => {
                     let empty = Shelf { cursor: (0, 0), earliest: order, pending: 0 };
                     let shelf = self.shelves.entry(ShelfId { segment, key }).or_insert(empty);
@@ -153,15 +202,21 @@ impl Catalog {
                 Family::Hash => {}
             }
         }
+        Ok(())
     }
 
     /// Takes in a thinned segment at the end of the log, with the keys and rows of its index.
-    pub fn add_thinned(&mut self, segment: Segment, rows: impl Iterator<Item = (u64, Row)>) {
+    pub fn add_thinned(
+        &mut self,
+        segment: Segment,
+        rows: impl Iterator<Item = (u64, Row)>,
+    ) -> Result<(), Impossible> {
         self.is_broken = true;
         self.segments.push(segment);
         for (key, row) in rows.take_while(|(key, _)| Family::of(*key) == Family::Queue) {
-            self.queue(QueueId(key), row.order).push(row.order, segment.base());
+            self.queue(QueueId(key), row.order).push(row.order, segment.base())?;
         }
+        Ok(())
     }
 
     pub fn apply(&mut self, note: Note, position: u64) {
@@ -277,11 +332,13 @@ impl Catalog {
 }
 
 impl Queue {
-    fn push(&mut self, offset: u64, segment: u64) {
-        assert!(offset >= self.offsets.end, "a queue offset is used once");
+    fn push(&mut self, offset: u64, segment: u64) -> Result<(), Impossible> {
+        if !(self.offsets.end..CEILING).contains(&offset) {
+            return Err(Impossible);
+        }
         self.offsets.end = offset + 1;
         if self.landmarks.last().is_some_and(|last| last.segment == segment) {
-            return;
+            return Ok(());
         }
         if self.landmarks.len() == LANDMARKS {
             let gap_without =
@@ -291,10 +348,11 @@ impl Queue {
             self.landmarks.remove(least_missed);
         }
         self.landmarks.push(Landmark { first_offset: offset, segment });
+        Ok(())
     }
 
     fn bound(&mut self, first: u64, next: u64) {
-        self.offsets = self.offsets.start.max(first)..self.offsets.end.max(next);
+        self.offsets = self.offsets.start.max(first)..self.offsets.end.max(first).max(next);
         let passed = self.landmarks.partition_point(|mark| mark.first_offset <= self.offsets.start);
         let needed = usize::from(!self.offsets.is_empty());
         self.landmarks.drain(..passed.saturating_sub(needed));

@@ -284,7 +284,7 @@ impl Log {
         let size = entry::append(&mut self.frame, kind, labels.clone(), |out| write(position, out));
         let at = Location { position, size };
         if kind == Kind::Record {
-            self.catalog.add(size, labels.clone());
+            self.catalog.add(size, labels.clone()).expect("a queue offset is used once");
             open.index.insert(labels, at);
         }
         self.wake_writer();

@@ -26,7 +26,8 @@ impl Reader {
         self.run(move |core, wait| {
             let stored = core.progress.stored();
             while rows.len() < limit {
-                let (known, from) = (rows.len(), rows.last().map_or(offset, |last| last.order + 1));
+                let (known, from) =
+                    (rows.len(), rows.last().map_or(offset, |last| last.order.saturating_add(1)));
                 let more = core.stretch(queue, from, limit - known, wait)?;
                 rows.extend(more.into_iter().take_while(|row| row.at.end() <= stored));
                 if rows.len() == known {

@@ -10,7 +10,7 @@
 //!
 //! Every segment is sealed afterwards. The first append starts a new one.
 
-use crate::catalog::{Catalog, Note, Segment};
+use crate::catalog::{Catalog, Impossible, Note, Segment};
 use crate::derived::{Derived, checkpoint};
 use crate::disk::{Access, FileName, Folder};
 use crate::error::{Error, Result};
@@ -22,6 +22,9 @@ use crate::index::memory::MemoryIndex;
 use crate::index::{Family, Location, QueueId, Row};
 use crate::log::base_after;
 use crate::store::State;
+
+pub(crate) const UNKNOWN: &str = "the change is of no known kind";
+const IMPOSSIBLE: &str = "a queue's offset goes back, or a number is out of range";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -171,16 +174,18 @@ impl Recovery<'_> {
         if let Some(thinned) = file.as_thinned() {
             index = file.index(thinned.end)?;
             let unseen = |(_, row): &(u64, Row)| seen.is_none_or(|it| row.at.position >= it.end);
-            catalog.add_thinned(thinned, index.sorted().filter(unseen));
+            let added = catalog.add_thinned(thinned, index.sorted().filter(unseen));
+            added.map_err(|Impossible| files.damage(base, base, IMPOSSIBLE))?;
         } else {
             let seen = seen.unwrap_or(Segment::new(header));
             catalog.segments.push(seen);
             let end = next.map(|next| self.open(next)).transpose()?;
             let extent = file.entries(end.map(|next| next.header.previous_end), |entry, at| {
                 index.insert(entry.labels(), at);
-                let is_known = at.position < seen.end || apply(state, catalog, entry, at).is_ok();
-                let unknown = || files.damage(base, at.position, "the change is of no known kind");
-                is_known.then_some(()).ok_or_else(unknown)
+                if at.position < seen.end {
+                    return Ok(());
+                }
+                apply(state, catalog, entry, at).map_err(|why| files.damage(base, at.position, why))
             })?;
             if extent.end < seen.end {
                 return Err(files.damage(base, extent.end, "data that was synced is missing"));
@@ -208,17 +213,20 @@ pub(crate) fn apply<S: State>(
     catalog: &mut Catalog,
     entry: Entry,
     at: Location,
-) -> postcard::Result<()> {
+) -> Result<(), &'static str> {
     match entry.kind {
         Kind::Record => {
-            catalog.add(at.size, entry.labels());
+            catalog.add(at.size, entry.labels()).map_err(|Impossible| IMPOSSIBLE)?;
             let queues = entry.labels().filter(|label| Family::of(label.key) == Family::Queue);
             queues.for_each(|label| state.arrived(QueueId(label.key)));
         }
         Kind::Change if catalog.is_broken => {}
-        Kind::Change => state.apply(postcard::from_bytes(entry.payload)?),
+        Kind::Change => state.apply(postcard::from_bytes(entry.payload).or(Err(UNKNOWN))?),
         Kind::Note => {
-            let note = postcard::from_bytes(entry.payload)?;
+            let note: Note = postcard::from_bytes(entry.payload).or(Err(UNKNOWN))?;
+            if !note.is_possible() {
+                return Err(IMPOSSIBLE);
+            }
             if matches!(note, Note::Restating { .. }) {
                 *state = S::default();
             }

@@ -21,7 +21,8 @@ pub(crate) fn encode<S: State>(salt: Salt, catalog: &Catalog, state: &S) -> Vec<
 /// The checkpoint, if there is one and it is sound.
 pub(crate) fn read<S: State>(derived: &dyn Derived, salt: Salt) -> Option<(Catalog, S)> {
     let bytes = derived.checkpoint().filter(|bytes| salt.verifies(LAYOUT, bytes))?;
-    let (catalog, mut rest) = postcard::take_from_bytes(&bytes[4..]).ok()?;
+    let (catalog, mut rest) =
+        postcard::take_from_bytes::<Catalog>(&bytes[4..]).ok().filter(|it| it.0.is_possible())?;
     let mut state = S::default();
     while !rest.is_empty() {
         let change;

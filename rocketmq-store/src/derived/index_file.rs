@@ -30,6 +30,7 @@ pub(crate) struct IndexFile<'a> {
     files: &'a Files,
     salt: Salt,
     segment: u64,
+    end: u64,
 }
 
 /// A file that readers share. It keeps the pages above the leaves, which are one in 128, so that
@@ -74,7 +75,7 @@ fn decode(bytes: &[u8; ROW]) -> (u64, Row) {
 
 impl<'a> IndexFile<'a> {
     pub fn of(files: &'a Files, segment: &Segment) -> Self {
-        Self { files, salt: Salt(segment.seal()), segment: segment.base() }
+        Self { files, salt: Salt(segment.seal()), segment: segment.base(), end: segment.end }
     }
 
     fn name(&self) -> FileName {
@@ -113,12 +114,25 @@ impl<'a> IndexFile<'a> {
             return Err(self.damage(number));
         }
         while page.level() > 0 {
-            number = decode(&page.rows()[rows_before(&page).saturating_sub(1)]).1.tag.into();
+            let child = page.rows().get(rows_before(&page).saturating_sub(1));
+            let child = child.map(|bytes| decode(bytes).1.tag.into());
+            // A page comes after those that it lists, so the way down ends.
+            number = child.filter(|&child| child < number).ok_or_else(|| self.damage(number))?;
             page = self.read(&index, number, wait)?;
         }
         while page.level() == 0 {
-            let mut rows = page.rows()[rows_before(&page)..].iter().map(decode);
-            if !rows.all(|(key, row)| visit(key, row)) || page.is_root() {
+            for (key, row @ Row { order, at, .. }) in
+                page.rows()[rows_before(&page)..].iter().map(decode)
+            {
+                let places = self.segment..=self.end.saturating_sub(at.size.into());
+                if !places.contains(&at.position) || (key, (order, at.position)) < start {
+                    return Err(self.damage(number));
+                }
+                if !visit(key, row) {
+                    return Ok(());
+                }
+            }
+            if page.is_root() {
                 break;
             }
             number += 1;
@@ -133,7 +147,7 @@ impl<'a> IndexFile<'a> {
         }
         let mut page = Page([0; BLOCK]);
         index.file.read(&mut page.0, number * BLOCK as u64, wait)?;
-        if !self.salt.verifies(number, &page.0) {
+        if !self.salt.verifies(number, &page.0) || usize::from(page.0[6]) > ROWS_PER_PAGE {
             return Err(self.damage(number));
         }
         let page = Arc::new(page);
@@ -215,7 +229,7 @@ mod tests {
                 labels.extend(new);
             }
             let files = Files::new(Arc::new(MemoryDisk::default()));
-            let file = IndexFile { files: &files, salt: Salt(1), segment: 0 };
+            let file = IndexFile { files: &files, salt: Salt(1), segment: 0, end: u64::MAX };
             file.write(&index).unwrap();
             for _ in 0..300 {
                 let label = labels[rng.usize(..labels.len())];

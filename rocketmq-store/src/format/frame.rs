@@ -83,7 +83,11 @@ impl Header {
             return Err(Flaw::Damaged(position));
         }
         let [filled, length, synced, written_at] = [(); 4].map(|()| fields.get_u64_le());
-        Ok(Self { position, filled, length, synced, written_at: Timestamp(written_at) })
+        let is_possible = (HEADER as u64..length).contains(&filled)
+            && length.is_multiple_of(HEADER as u64)
+            && length <= u32::MAX.into();
+        let header = Self { position, filled, length, synced, written_at: Timestamp(written_at) };
+        is_possible.then_some(header).ok_or(Flaw::Damaged(position))
     }
 
     /// Checks every byte of `frame`, and lists where its entries lie in it.

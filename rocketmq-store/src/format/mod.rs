@@ -3,6 +3,9 @@
 //! A [`segment`] file is a header and then [`frame`]s. A frame is what one write put there, and
 //! holds [`entry`]s. Every checksum covers the position and the store's salt, so that bytes from
 //! another place or another store, or made up by a client, do not pass.
+//!
+//! A checksum says who wrote a number, not that it is right. So whatever sizes a buffer, leads
+//! somewhere or is added to is checked as it is read, and an impossible value is damage.
 
 pub(crate) mod entry;
 pub(crate) mod frame;
@@ -11,6 +14,9 @@ pub(crate) mod thinned;
 
 /// The format version.
 pub(crate) const VERSION: u32 = 1;
+
+/// No position or queue offset is as large, so a sum of two cannot overflow.
+pub(crate) const CEILING: u64 = 1 << 62;
 
 /// The least that a device is taken to write whole or not at all.
 pub(crate) const SECTOR: usize = 512;

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::entry::Entry;
 use super::frame::{self, Flaw};
 use super::thinned::{Map, Outline};
-use super::{Salt, VERSION};
+use super::{CEILING, Salt, VERSION};
 use crate::buffer::BLOCK;
+use crate::cache::CHUNK;
 use crate::catalog::Segment;
 use crate::disk::{Access, Draft, FileName, Folder};
 use crate::error::{Error, Result};
@@ -66,6 +67,11 @@ impl Header {
         files.sync_folder(Folder::Log)
     }
 
+    /// Whether a log could have such a segment.
+    pub fn is_possible(&self) -> bool {
+        (self.previous_end..CEILING).contains(&self.base) && self.base.is_multiple_of(CHUNK as u64)
+    }
+
     /// The outline of a whole segment is all zeros.
     pub(super) fn encode(&self, outline: Outline) -> [u8; BLOCK] {
         let mut block = [0; BLOCK];
@@ -105,6 +111,9 @@ impl SegmentFile {
         let [previous_end, epoch, nonce] = [(); 3].map(|()| fields.get_u64_le());
         let header = Header { salt, base, previous_end, term: Term { epoch, nonce } };
         let outline = Outline::from_fields(std::array::from_fn(|_| fields.get_u64_le()));
+        if !outline.map_or(header.is_possible(), |it| it.segment(header).is_possible()) {
+            return Err(file.damage(base, 0, "the segment's header has impossible positions"));
+        }
         let thinned = outline.map(|outline| Map::new(file.clone(), header, outline));
         Ok(Self { file, header, thinned })
     }
@@ -151,6 +160,9 @@ impl SegmentFile {
             let position = extent.end;
             let head = window.get(position - base, frame::HEADER)?;
             let checked = match frame::Header::parse(salt, position, &head.as_chunks().0[0]) {
+                Ok(header) if position - base + header.length > window.length => {
+                    Err(Flaw::Unfinished)
+                }
                 Ok(header) => {
                     let bytes = window.get(position - base, header.length as usize)?;
                     header.verify(salt, bytes).map(|entries| (header, bytes, entries))

@@ -87,14 +87,25 @@ impl Map {
         let (Header { salt, base, .. }, Outline { map_at, blocks, .. }) =
             (self.header, self.outline);
         if self.blocks.get().is_none() {
-            let mut bytes = vec![0; CHECKSUM + 16 * blocks as usize];
+            let size = blocks.saturating_mul(16).saturating_add(CHECKSUM as u64);
+            if map_at.saturating_add(size) > self.file.length()? {
+                return Err(self.file.damage(base, 0, "the map lies beyond the end of the file"));
+            }
+            let mut bytes = vec![0; size as usize];
             self.file.read(&mut bytes, map_at, wait)?;
             if !salt.verifies(base + map_at, &bytes) {
                 return Err(self.file.damage(base, map_at, "the map fails its checksum"));
             }
             let pairs = bytes[CHECKSUM..].chunks_exact(16);
-            self.blocks
-                .get_or_init(|| pairs.map(|mut it| (it.get_u64_le(), it.get_u64_le())).collect());
+            let blocks = Vec::from_iter(pairs.map(|mut it| (it.get_u64_le(), it.get_u64_le())));
+            let starts = blocks.iter().copied().chain([(self.outline.extent.end, map_at)]);
+            let follows = |a: &(u64, u64), b: &(u64, u64)| {
+                a.0 < b.0 && a.1.saturating_add(CHECKSUM as u64) < b.1
+            };
+            if blocks.first().is_some_and(|first| first.0 < base) || !starts.is_sorted_by(follows) {
+                return Err(self.file.damage(base, map_at, "the map is out of order"));
+            }
+            self.blocks.get_or_init(|| blocks);
         }
         Ok(())
     }
@@ -144,9 +155,15 @@ impl Map {
         mut visit: impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let bytes = self.load(blocks.clone(), wait)?;
-        for (_, mut entries) in self.split(blocks, &bytes) {
+        let (base, end) = (self.header.base, self.outline.extent.end);
+        let mut reached = base;
+        for (offset, mut entries) in self.split(blocks, &bytes) {
             entries.advance(CHECKSUM);
             while let Some((position, entry)) = take_placed(&mut entries) {
+                if position < reached || position.saturating_add(entry.len() as u64) > end {
+                    return Err(self.file.damage(base, offset, "an entry is out of place"));
+                }
+                reached = position + entry.len() as u64;
                 visit(position, entry)?;
             }
         }

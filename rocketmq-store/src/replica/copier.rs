@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::Piece;
+use crate::catalog::Segment;
 use crate::disk::Access;
 use crate::error::{Error, Result};
 use crate::format::entry::{Entry, Kind};
@@ -11,9 +12,11 @@ use crate::format::segment::{self, Extent, Header, SegmentFile};
 use crate::format::thinned::{Thinner, take_placed};
 use crate::index::Location;
 use crate::log::Log;
-use crate::recovery;
+use crate::recovery::{self, UNKNOWN};
 use crate::space::Need;
 use crate::store::{Core, Locked, State, Store};
+
+const IMPOSSIBLE: Error = Error::Diverged("the master sent what no log can hold");
 
 /// Appends a master's pieces to a replica's log. It may be dropped at any time.
 #[derive(Debug)]
@@ -37,6 +40,9 @@ impl<S: State> Copier<'_, S> {
             }
             // Its master's notes may be what frees room here.
             log.check_room(Need::Relief, piece.bytes.len() as u64)?;
+        }
+        if !piece.is_possible() {
+            return Err(IMPOSSIBLE);
         }
         if let Some((extent, until)) = piece.thinned {
             self.store.seal().await?;
@@ -74,7 +80,7 @@ impl<S: State> Copier<'_, S> {
         let (open, last) = {
             let log = &store.lock().log;
             let open = log.open.as_ref().filter(|open| !open.must_seal).map(|open| open.header);
-            (open, log.catalog.segments.last().map(|last| last.header))
+            (open, log.catalog.segments.last().filter(|it| !it.is_thinned).map(|last| last.header))
         };
         if open == Some(header) {
             return Ok(());
@@ -116,23 +122,33 @@ impl<S: State> Copier<'_, S> {
             for range in entries {
                 let at =
                     Location { position: position + range.start as u64, size: range.len() as u32 };
-                let applied = Entry::parse(&frame[range]).filter(|&entry| {
+                let applied = Entry::parse(&frame[range]).ok_or(UNKNOWN).and_then(|entry| {
                     index.insert(entry.labels(), at);
-                    recovery::apply(&mut *state, &mut log.catalog, entry, at).is_ok()
+                    recovery::apply(&mut *state, &mut log.catalog, entry, at)
                 });
-                if applied.is_none() {
+                if let Err(why) = applied {
                     // Part of the frame has been applied, so the state no longer matches the log.
-                    let unknown =
+                    let later =
                         Error::Diverged("the master runs a later release: upgrade this node");
-                    log.refusal = Some(unknown.clone());
-                    core.progress.stop(unknown.clone());
-                    return Err(unknown);
+                    let refusal = if why == UNKNOWN { later } else { IMPOSSIBLE };
+                    log.refusal = Some(refusal.clone());
+                    core.progress.stop(refusal.clone());
+                    return Err(refusal);
                 }
             }
             log.append_copy(frame, header.written_at);
             taken += frame.len();
         }
         Ok(taken)
+    }
+}
+
+impl Piece {
+    fn is_possible(&self) -> bool {
+        self.thinned.map_or(self.segment.is_possible(), |(Extent { end, .. }, until)| {
+            Segment { header: self.segment, end, ..Segment::default() }.is_possible()
+                && (self.position..=end).contains(&until)
+        })
     }
 }
 
@@ -167,7 +183,7 @@ impl Core {
         let mut rest = &piece.bytes[..];
         while !rest.is_empty() {
             let is_sound = |&(position, bytes): &(u64, &[u8])| {
-                (thinner.reached..until).contains(&position)
+                (thinner.reached..=until.saturating_sub(bytes.len() as u64)).contains(&position)
                     && header.salt.verifies(position, bytes)
             };
             let placed = take_placed(&mut rest).filter(is_sound);
@@ -191,11 +207,12 @@ impl Core {
         self.check_running()?;
         self.derived.remove_index(header.base)?;
         self.adopt(&thinned, &index)?;
-        {
+        let added = {
             let mut log = self.log.lock();
-            log.catalog.add_thinned(thinned, index.sorted());
             log.skip_to(thinned.end);
-        }
+            log.catalog.add_thinned(thinned, index.sorted())
+        };
+        added.or(Err(IMPOSSIBLE)).inspect_err(|why| self.stop(why.clone()))?;
         self.finished.advance(thinned.end);
         self.local.advance(thinned.end);
         self.publish();

@@ -3,6 +3,7 @@
 mod crashes;
 mod damage;
 mod directory;
+mod forgeries;
 mod full_disk;
 mod reading;
 mod replicas;
