@@ -20,6 +20,7 @@
 //! ```
 
 mod collections;
+mod definitions;
 mod error;
 mod exception;
 mod java_type;
@@ -84,7 +85,7 @@ impl<T: Hessian> Encode for T {
 
 /// Encodes one value as a stream of its own.
 pub fn to_vec(value: &(impl Encode + ?Sized)) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(512);
     value.encode(&mut Writer::new(&mut bytes))?;
     Ok(bytes)
 }

@@ -26,7 +26,7 @@ fn expansion_limit(input_length: usize) -> usize {
 pub struct Reader<'a> {
     lexer: Lexer<'a>,
     /// Where each container seen so far begins, by its number.
-    starts: SmallVec<[usize; 4]>,
+    starts: SmallVec<[usize; 16]>,
     next_number: usize,
     /// The numbers of the containers that enclose the cursor.
     open: SmallVec<[usize; 4]>,
@@ -55,7 +55,11 @@ impl<'a> Reader<'a> {
     /// Reads the next value.
     #[inline]
     pub fn read<T: Hessian>(&mut self) -> Result<T> {
-        self.read_with(T::read)
+        // Rereading must go the long way, and pay.
+        match if self.rereading { None } else { self.lexer.scalar()? } {
+            Some(token) => T::read(token, self),
+            None => self.read_with(T::read),
+        }
     }
 
     /// Reads a string, without copying it if possible.

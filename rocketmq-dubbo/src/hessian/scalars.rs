@@ -48,6 +48,7 @@ macro_rules! integers {
                 Ok(())
             }
 
+            #[inline]
             fn read<'a>(token: Token<'a>, reader: &mut Reader<'a>) -> Result<Self> {
                 let wide = match token {
                     Token::Int(value) => value.into(),
@@ -72,6 +73,7 @@ macro_rules! floats {
                 Ok(())
             }
 
+            #[inline]
             fn read<'a>(token: Token<'a>, reader: &mut Reader<'a>) -> Result<Self> {
                 match token {
                     Token::Double(value) => Ok(value as Self),
@@ -108,6 +110,7 @@ impl Hessian for String {
         Ok(())
     }
 
+    #[inline]
     fn read<'a>(token: Token<'a>, _: &mut Reader<'a>) -> Result<Self> {
         token.into_text().map(Into::into)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Class, Error, ErrorKind, Result, excerpt, text};
+use super::{Class, Error, ErrorKind, Result, definitions, excerpt, text};
 
 /// The start of a value: all of a scalar, or the head of a container whose contents come next.
 #[derive(Debug)]
@@ -64,6 +64,7 @@ impl Token<'_> {
         Error::mismatch(format!("expected {expected}, found {found}"))
     }
 
+    #[inline]
     pub(super) fn is_container(&self) -> bool {
         matches!(self, Self::List { .. } | Self::Map { .. } | Self::Object(_))
     }
@@ -93,6 +94,7 @@ impl<'a> Lexer<'a> {
         Self { input, position: 0, classes: Vec::new(), types: Vec::new(), tables_end: 0 }
     }
 
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         &self.input[self.position..]
     }
@@ -107,11 +109,20 @@ impl<'a> Lexer<'a> {
     }
 
     fn definition(&mut self) -> Result<()> {
-        let name = self.name()?;
-        let fields = (0..self.count()?).map(|_| self.name()).collect::<Result<Vec<_>>>()?;
+        let input = self.rest();
+        let class = if let Some((length, class)) = definitions::recall(input) {
+            self.position += length;
+            class
+        } else {
+            let name = self.name()?;
+            let fields = (0..self.count()?).map(|_| self.name()).collect::<Result<Vec<_>>>()?;
+            let class = Class::new(name, fields);
+            definitions::remember(&input[..input.len() - self.rest().len()], &class);
+            class
+        };
         if self.position > self.tables_end {
             self.tables_end = self.position;
-            self.classes.push(Class::new(name, fields));
+            self.classes.push(class);
         }
         Ok(())
     }
@@ -124,7 +135,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes a string of under 1,024 ASCII letters, if one is next. Every call has a dozen of them.
-    #[inline]
+    #[inline(always)]
     pub fn short_ascii(&mut self) -> Option<&'a str> {
         let (start, length) = match *self.rest() {
             [length @ 0x00..=0x1F, ..] => (1, length.into()),
@@ -136,10 +147,15 @@ impl<'a> Lexer<'a> {
         str::from_utf8(bytes).ok()
     }
 
-    pub fn item(&mut self) -> Result<Item<'a>> {
+    /// Takes a null, a boolean, a number, a date or a short string, if one is next. It is inlined so
+    /// that the caller's match on the token folds into this one.
+    #[inline(always)]
+    pub fn scalar(&mut self) -> Result<Option<Token<'a>>> {
+        if let Some(text) = self.short_ascii() {
+            return Ok(Some(Token::String(text.into())));
+        }
         let [tag] = self.array()?;
-        Ok(Item::Token(match tag {
-            b'Q' => return self.count().map(Item::Reference),
+        Ok(Some(match tag {
             b'N' => Token::Null,
             b'T' => Token::Bool(true),
             b'F' => Token::Bool(false),
@@ -158,6 +174,21 @@ impl<'a> Lexer<'a> {
             b'D' => Token::Double(f64::from_be_bytes(self.array()?)),
             0x4A => Token::Date(i64::from_be_bytes(self.array()?)),
             0x4B => Token::Date(i64::from(i32::from_be_bytes(self.array()?)) * 60_000),
+            _ => {
+                self.position -= 1;
+                return Ok(None);
+            }
+        }))
+    }
+
+    #[inline]
+    pub fn item(&mut self) -> Result<Item<'a>> {
+        if let Some(token) = self.scalar()? {
+            return Ok(Item::Token(token));
+        }
+        let [tag] = self.array()?;
+        Ok(Item::Token(match tag {
+            b'Q' => return self.count().map(Item::Reference),
             0x00..=0x1F | 0x30..=0x33 | b'R' | b'S' => self.string(tag)?,
             0x20..=0x2F | 0x34..=0x37 | b'A' | b'B' => self.binary(tag)?,
             0x55 => Token::List { class: self.type_name()?, length: None },
@@ -178,6 +209,7 @@ impl<'a> Lexer<'a> {
         }))
     }
 
+    #[inline]
     fn int(&mut self, tag: u8) -> Result<i32> {
         match tag {
             0x80..=0xBF => Ok(i32::from(tag) - 0x90),
@@ -189,6 +221,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// A number whose high bits are the distance of its tag from `zero`.
+    #[inline]
     fn compact(&mut self, tag: u8, zero: u8, more_bytes: usize) -> Result<i32> {
         let high = i32::from(tag) - i32::from(zero);
         Ok(self.take(more_bytes)?.iter().fold(high, |number, &byte| number << 8 | i32::from(byte)))
@@ -282,6 +315,7 @@ impl<'a> Lexer<'a> {
 
 impl<'a> Token<'a> {
     /// The text of a string, with U+FFFD for each unpaired surrogate.
+    #[inline]
     pub fn into_text(self) -> Result<Cow<'a, str>> {
         match self {
             Self::String(text) => Ok(text),

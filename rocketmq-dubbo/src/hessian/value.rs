@@ -36,10 +36,12 @@ impl Class {
     }
 
     /// The field names, in the order of their values.
+    #[inline]
     pub fn fields(&self) -> &[String] {
         &self.fields
     }
 
+    #[inline]
     pub(super) fn is_shadowed(&self, field: usize) -> bool {
         self.shadowed[field]
     }

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::{Class, Encode, Error, Result, text};
 
@@ -11,7 +12,7 @@ use super::{Class, Encode, Error, Result, text};
 pub struct Writer<'a> {
     out: &'a mut Vec<u8>,
     /// Classes of Rust types, by the addresses of their name and field list, with their indices.
-    static_classes: Vec<(&'static str, &'static [&'static str], usize)>,
+    static_classes: SmallVec<[(&'static str, &'static [&'static str], usize); 4]>,
     class_count: usize,
     /// Few streams need these, so they are made on first use.
     tables: Option<Box<Tables>>,
@@ -50,7 +51,7 @@ impl<'a> Writer<'a> {
     pub fn new(out: &'a mut Vec<u8>) -> Self {
         Self {
             out,
-            static_classes: Vec::new(),
+            static_classes: SmallVec::new(),
             class_count: 0,
             tables: None,
             container_count: 0,
@@ -290,6 +291,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The low `N` bytes of `value`, with the first added to the tag `zero`.
+    #[inline]
     fn compact<const N: usize>(&mut self, value: i32, zero: u8) {
         let mut bytes = value.to_be_bytes();
         bytes[4 - N] = bytes[4 - N].wrapping_add(zero);
