@@ -3,6 +3,7 @@
 //!
 //! The file is never synced. Whatever a crash does to it fails a checksum, and it is made again.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
@@ -34,18 +35,38 @@ pub(crate) struct IndexFile<'a> {
 }
 
 /// A file that readers share. It keeps the pages above the leaves, which are one in 128, so that
-/// most walks read one page.
+/// most walks read one page, and the last few leaves, since a consumer's next pull wants the same.
 #[derive(Debug)]
 pub(crate) struct OpenIndex {
     file: Handle,
     root: u64,
-    branches: Mutex<HashMap<u64, Arc<Page>>>,
+    kept: Mutex<Kept>,
+}
+
+#[derive(Debug, Default)]
+struct Kept {
+    pages: HashMap<u64, Arc<Page>>,
+    /// The numbers of the leaves among them, oldest first.
+    leaves: VecDeque<u64>,
+}
+
+impl Kept {
+    const LEAVES: usize = 16;
+
+    fn insert(&mut self, number: u64, page: &Arc<Page>) {
+        if self.pages.insert(number, page.clone()).is_none() && page.level() == 0 {
+            self.leaves.push_back(number);
+        }
+        if self.leaves.len() > Self::LEAVES {
+            self.leaves.pop_front().and_then(|oldest| self.pages.remove(&oldest));
+        }
+    }
 }
 
 impl OpenIndex {
     pub fn new(file: Handle) -> Result<Self> {
         let root = (file.length()? / BLOCK as u64).saturating_sub(1);
-        Ok(Self { file, root, branches: Mutex::default() })
+        Ok(Self { file, root, kept: Mutex::default() })
     }
 }
 
@@ -142,8 +163,8 @@ impl<'a> IndexFile<'a> {
     }
 
     fn read(&self, index: &OpenIndex, number: u64, wait: Wait) -> Result<Arc<Page>> {
-        if let Some(branch) = index.branches.lock().get(&number) {
-            return Ok(branch.clone());
+        if let Some(page) = index.kept.lock().pages.get(&number) {
+            return Ok(page.clone());
         }
         let mut page = Page([0; BLOCK]);
         index.file.read(&mut page.0, number * BLOCK as u64, wait)?;
@@ -151,9 +172,7 @@ impl<'a> IndexFile<'a> {
             return Err(self.damage(number));
         }
         let page = Arc::new(page);
-        if page.level() > 0 {
-            index.branches.lock().insert(number, page.clone());
-        }
+        index.kept.lock().insert(number, &page);
         Ok(page)
     }
 
