@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures a broker with 50,000 topics, or a long backlog. docs/performance.md has the figures.
+"""Measures a broker with many topics, lite topics or timers, or a long backlog. See docs/performance.md.
 
 A directory that was filled before is used as it is. The server gets core 0, and the clients core 1.
 """
@@ -23,11 +23,16 @@ PULL, TOPICS, QUEUES, SENDERS = 11, 50_000, 4, 50
 LIVE_SENDS = "--topic live --rate 10000 --duration 17s"
 # A restart replays the open segment, and this many messages nearly fill one.
 OPEN_SEGMENT = "--topic tail --count 120000"
+# The shapes that one workload of the generator fills.
+FILLINGS = {
+    "timer": "--topic pending --size 128 --delay 1h --spread 30days --count 10000000",
+    "lite": "--topic parent --size 128 --lite-topics 1000000 --count 1000000",
+}
 
 
-def send(binary: Path, server: Server, options: str) -> float:
-    """Sends 1 KiB messages, and returns the p99 of their latency in milliseconds."""
-    arguments = f"bench send -n 127.0.0.1:{server.namesrv_port} --no-verify --json {options}".split()
+def send(binary: Path, server: Server, options: str, workload: str = "send") -> float:
+    """Sends messages, and returns the p99 of their latency in milliseconds."""
+    arguments = f"bench {workload} -n 127.0.0.1:{server.namesrv_port} --no-verify --json {options}".split()
     return float(json.loads(subprocess.check_output([binary, *arguments]))["latency_ms"]["p99"])
 
 
@@ -96,7 +101,7 @@ def live_sends(binary: Path, settings: str, data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="an optimised `rocketmq`")
-    parser.add_argument("shape", choices=["topics", "backlog"])
+    parser.add_argument("shape", choices=["topics", "backlog", *FILLINGS])
     parser.add_argument("data", type=Path, help="the data directory, which is kept")
     parser.add_argument("--gib", type=int, default=20, help="the size of the backlog's bodies")
     parser.add_argument("--only-fill", action="store_true")
@@ -109,6 +114,8 @@ def main() -> None:
         with serve(binary, settings) as server:
             if arguments.shape == "topics":
                 fill_topics(server)
+            elif arguments.shape in FILLINGS:
+                send(binary, server, FILLINGS[arguments.shape], arguments.shape)
             else:
                 send(binary, server, f"--topic backlog --batch 32 --in-flight 4 --count {arguments.gib << 15}")
             print(f"while it was filled: {footprint(server)}")

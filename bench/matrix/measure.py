@@ -15,7 +15,7 @@ from rows import Row
 from stages import APACHE, CONSOLE, NAMESRV, OURS, ROCKETMQ, Stage, dubbo_java
 
 # A JVM is warm once its compiler uses less of a core than this.
-QUIET_COMPILER = 0.2
+QUIET_COMPILER = 0.12
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Effort:
     topics: int = 10_000
     idle_seconds: float = 5
     # The most that a JVM is warmed for its first row, and for each later one.
-    first_warm_seconds: float = 30
-    warm_seconds: float = 6
+    first_warm_seconds: float = 60
+    warm_seconds: float = 25
 
 
 QUICK = Effort(60, 100, 2048, 50, 0.2, 0, 0)
@@ -55,8 +55,11 @@ class Measurement:
         found: Figures = getattr(self, self.row.method)()
         return found
 
+    def asks_name_server(self) -> bool:
+        return self.row.arguments.startswith(("ask route", "ask topics"))
+
     def servers(self) -> list[Process]:
-        return self.stage.measured(name_server=self.row.arguments.startswith(("ask route", "ask topics")))
+        return self.stage.measured(self.asks_name_server())
 
     def generate(self, *options: str | int) -> Any:
         arguments = self.row.arguments.replace("--topics 10000", f"--topics {self.effort.topics}").split()
@@ -86,9 +89,11 @@ class Measurement:
         first = time.monotonic()
         while True:
             began, compiled = time.monotonic(), sum(it.compiler_seconds() for it in servers)
-            attempts.append(figures(self.generate(*runs)))
-            now = time.monotonic()
+            found, now = figures(self.generate(*runs)), time.monotonic()
             compiling = (sum(it.compiler_seconds() for it in servers) - compiled) / (now - began)
+            # What the compiler spends on the other core is not charged.
+            served = min(1, max(found["cores"] - compiling, found["cores"] / 2))
+            attempts.append(found | {"cores": served, "cpu_us": served * 1e6 / found["rate"]})
             if compiling < QUIET_COMPILER or now - first > seconds:
                 best = max(attempts, key=lambda it: float(it["rate"]))
                 return best | {"warm_seconds": now - first, "compiler_cores": compiling}
@@ -100,6 +105,9 @@ class Measurement:
 
     def load(self) -> Figures:
         found = self.peak()
+        if self.asks_name_server():
+            # Ours is one process, so it is set against Apache's name server and broker together.
+            found["mib"] = sum(it.mib() for it in self.stage.processes.values())
         rival = found if self.stage.peer == APACHE else self.results.get(self.row.name, APACHE)
         if "requests" in rival and self.stage.peer in (APACHE, OURS):
             unchecked = [] if {"--no-verify", "dubbo"} & {*self.row.arguments.split()} else ["--no-verify"]
@@ -158,7 +166,7 @@ class Measurement:
     def hessian(self) -> Figures:
         if self.stage.peer == OURS:
             return self.alone()
-        command: Command = [*dubbo_java(self.stage), "dubbo.HessianLoad", int(self.effort.warm_seconds) + 1]
+        command: Command = [*dubbo_java(self.stage), "dubbo.HessianLoad", int(self.effort.warm_seconds / 3) + 1]
         return dict(json.loads(output(command, SERVER_CORE).splitlines()[-1]))
 
     def command_line(self) -> Figures:

@@ -10,7 +10,7 @@ from rows import AT, OTHER, ROWS, THROUGH, WORK, Row
 from stages import APACHE, APACHE_FSYNC, OURS
 
 SECTIONS = [WORK, THROUGH, AT]
-TIMES_FASTER, TIMES_SMALLER, OF_LIMIT = 3, 10, 0.8
+TIMES_FASTER, TIMES_SMALLER, OF_LIMIT, MOST_GROWTH = 3, 10, 0.8, 1.2
 PICTURE = "![Our rate as a multiple of Apache's, row by row](performance.svg)"
 PERCENTILES = ["p50", "p99", "p999"]
 
@@ -73,10 +73,33 @@ class Outcome:
     def latencies(self) -> list[str]:
         return [self.row.title, shown(self.ours["offered"]), *(pair(self.ours, self.rival, it) for it in PERCENTILES)]
 
+    def delivery(self) -> list[str]:
+        """Without fsync on Apache's side, ours may take two syncs longer. With it, half as long."""
+        sync_ms = self.row.limit[1] * 1e3 / self.limit["rate"] if self.row.limit else None
+        allowed = self.rival["p99"] + 2 * sync_ms if sync_ms else self.rival["p99"] / 2
+        ours = shown(self.ours["p99"]) if self.ours["p99"] <= allowed else f"**{shown(self.ours['p99'])}**"
+        return [self.row.title, ours, shown(self.rival["p99"]), shown(sync_ms), shown(allowed)]
+
 
 def outcomes(results: Results, *sections: str) -> list[Outcome]:
     found = (Outcome(row, results) for section in sections for row in ROWS if row.section == section)
     return [it for it in found if it.ours or it.rival]
+
+
+def deliveries(results: Results) -> str:
+    measured = (it for it in outcomes(results, OTHER) if "p99" in it.ours and "p99" in it.rival)
+    lines = [it.delivery() for it in measured if it.row.method == "delivery"]
+    return table(["p99, ms", "Ours", "Apache", "One sync", "Target"], lines)
+
+
+def growth(results: Results) -> str:
+    lines = []
+    for row in (it for it in ROWS if it.name.startswith("10x-")):
+        usual, tenfold = (results.get(name, OURS) for name in [row.name.removeprefix("10x-"), row.name])
+        if grown := ratio(tenfold, usual, "cpu_us"):
+            change = f"{grown - 1:+.0%}" if grown <= MOST_GROWTH else f"**{grown - 1:+.0%}**"
+            lines.append([row.title, shown(usual["cpu_us"]), shown(tenfold["cpu_us"]), change])
+    return table(["Our CPU for each, µs", "Usual", "Tenfold", "Change"], lines)
 
 
 def tables(results: Results) -> str:
@@ -90,7 +113,8 @@ def tables(results: Results) -> str:
     idle = [results.get("idle", peer) for peer in (OURS, APACHE)]
     figures = {"launch_ms": "Launch until ready, ms", "mib": "Memory, MiB", "percent": "CPU, % of a core"}
     lines = [[title, *(shown(it.get(name)) for it in idle)] for name, title in figures.items() if any(idle)]
-    sections = {"Rates": rates, "Limits": bounds, "Latency": latencies, "At rest": table(["", "Ours", "Apache"], lines)}
+    sections = {"Rates": rates, "Limits": bounds, "Growth": growth(results), "Delivery": deliveries(results)}
+    sections |= {"Latency": latencies, "At rest": table(["", "Ours", "Apache"], lines)}
     return "\n\n".join(f"### {title}\n\n{text}" for title, text in sections.items() if text)
 
 

@@ -6,12 +6,11 @@ mod read;
 mod send;
 mod site;
 
-use std::io::{Write, stdout};
 use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
-use rocketmq_stack::client::{Message, MessageType, Position, Timestamp};
+use rocketmq_stack::client::{MessageType, Position, Timestamp};
 use send::{Filter, Kind};
 pub use site::Site;
 
@@ -91,17 +90,6 @@ pub enum Workload {
         #[command(flatten)]
         setup: Setup,
     },
-    /// Try to send until a server that is starting accepts, and print when, in Unix milliseconds
-    FirstSend {
-        #[command(flatten)]
-        servers: Servers,
-        /// The topic to send to
-        #[arg(short, long, default_value = "BenchmarkTest")]
-        topic: String,
-        /// When to give up
-        #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
-        timeout: Duration,
-    },
 }
 
 #[derive(clap::Args)]
@@ -174,9 +162,6 @@ pub async fn run(workload: Workload) -> Result<()> {
             let ask = async |site: &Arc<Site>| ask::run(site, &setup, question).await;
             setup.on_site(MessageType::Normal, Position::End, ask).await
         }
-        Workload::FirstSend { servers, topic, timeout } => {
-            first_send(&servers, topic, timeout).await
-        }
     }
 }
 
@@ -239,19 +224,6 @@ impl Backlog {
         let from = if self.existing { Position::Start } else { Position::End };
         self.setup.on_site(kind.message_type(), from, work).await
     }
-}
-
-async fn first_send(servers: &Servers, topic: String, timeout: Duration) -> Result<()> {
-    let producer = servers.client()?.build()?.producer().attempts(1);
-    let (message, began) = (Message::new(topic, "first"), Instant::now());
-    while let Err(error) = producer.send(&message).await {
-        if !error.is_retryable() || began.elapsed() > timeout {
-            return Err(error.into());
-        }
-        // Precise to 2%, without pestering a server that starts slowly.
-        tokio::time::sleep(began.elapsed() / 50).await;
-    }
-    Ok(writeln!(stdout(), "{}", now())?)
 }
 
 fn now() -> Timestamp {
