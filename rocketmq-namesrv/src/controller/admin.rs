@@ -147,7 +147,14 @@ impl Controller {
                 "the controller {id:?} cannot move: add it under a new id"
             )));
         }
+        let members = self.0.raft.server_metrics().borrow_watched().membership_config.clone();
+        let leftovers: BTreeSet<_> = members.membership().non_write_voter_ids().collect();
         let change = async {
+            // Raft would keep those of an attempt that failed, and their addresses with them.
+            if !leftovers.is_empty() {
+                let removal = ChangeMembers::RemoveNodes(leftovers);
+                self.0.raft.change_membership(removal, false).await.map_err(invalid)?;
+            }
             for (id, node) in
                 wanted.nodes().into_iter().filter(|(id, _)| !current.0.contains_key(&id.0))
             {

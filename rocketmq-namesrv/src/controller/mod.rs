@@ -13,6 +13,8 @@ mod peers;
 mod presence;
 mod requests;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

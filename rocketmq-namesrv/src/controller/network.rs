@@ -91,11 +91,14 @@ impl RaftNetworkFactory<Types> for Network {
 impl Peer {
     async fn send<T: DeserializeOwned>(&self, message: Message) -> Result<T, Unreachable<Types>> {
         let body = body::encode(&Envelope { to: self.to.clone(), message });
-        let exchange = async {
-            let connection = tokio::time::timeout(TIMEOUT, self.pool.get(&self.address)).await??;
+        let (pool, address) = (self.pool.clone(), self.address.clone());
+        // In a task, since Raft drops heartbeats and votes before the time-out could be reached.
+        let call = tokio::spawn(async move {
+            let connection = tokio::time::timeout(TIMEOUT, pool.get(&address)).await??;
             let reply = connection.call(&RequestCode::Raft, &body, TIMEOUT).await;
-            Ok::<T, BoxError>(reply.inspect_err(|_| connection.close())?.success()?.json()?)
-        };
+            Ok::<_, BoxError>(reply.inspect_err(|_| connection.close())?)
+        });
+        let exchange = async { Ok::<T, BoxError>(call.await??.success()?.json()?) };
         exchange.await.map_err(|error| Unreachable::new(&std::io::Error::other(error)))
     }
 }

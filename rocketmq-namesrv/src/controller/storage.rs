@@ -54,6 +54,7 @@ impl StateFile for PathBuf {
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Kept {
     vote: Option<VoteOf<Types>>,
+    committed: Option<LogIdOf<Types>>,
     purged: Option<LogIdOf<Types>>,
     log: BTreeMap<u64, EntryOf<Types>>,
     snapshot: Option<(SnapshotMetaOf<Types>, Groups)>,
@@ -66,7 +67,7 @@ pub struct Storage {
     kept: Arc<Mutex<Kept>>,
 }
 
-/// The groups as of the last applied entry. A restart begins from the snapshot.
+/// The groups as of the last applied entry. A restart applies what was committed to the snapshot.
 #[derive(Clone, Debug)]
 pub struct Machine {
     storage: Storage,
@@ -158,6 +159,14 @@ impl RaftLogStorage<Types> for Storage {
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
         self.edit(|kept| kept.vote = Some(vote.clone())).await
+    }
+
+    async fn save_committed(&mut self, committed: Option<LogIdOf<Types>>) -> io::Result<()> {
+        self.edit(|kept| kept.committed = committed).await
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogIdOf<Types>>> {
+        Ok(self.kept.lock().await.committed.clone())
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
