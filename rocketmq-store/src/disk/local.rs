@@ -1,8 +1,8 @@
 //! A store's directory on a real file system.
 
-use std::fs::{self, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use super::{Access, Disk, Draft, File, FileName, Folder, Space};
@@ -115,11 +115,13 @@ fn lock(root: &Path, directory: &Path) -> Result<fs::File> {
     }
 }
 
-/// Like `create_dir_all`, but a power cut cannot take the directory, and the log with it.
-fn create_durably(directory: &Path) -> io::Result<()> {
+/// Creates `directory` for this user alone, and its parents, so that a power cut cannot take it,
+/// and the log with it. One that exists keeps its mode.
+pub(crate) fn create_durably(directory: &Path) -> io::Result<()> {
     let directory = std::path::absolute(directory)?;
     let new: Vec<_> = directory.ancestors().take_while(|path| !path.exists()).collect();
-    fs::create_dir_all(&directory)?;
+    directory.parent().map(fs::create_dir_all).transpose()?;
+    DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
     new.iter().filter_map(|path| path.parent()).try_for_each(|at| fs::File::open(at)?.sync_all())
 }
 

@@ -1,12 +1,11 @@
 //! Segments as objects, named `<folder>/<base>/<version>-<part>`. Each part is an object of its
-//! own, so an upload needs little memory, and one that is cut short leaves nothing that cannot be
-//! listed.
+//! own, so an upload needs little memory, and one that is cut short leaves no hidden parts on S3.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, io};
+use std::{fmt, fs, io};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -19,8 +18,9 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::bucket::Bucket;
+use super::if_found;
 use super::receipt::{self, Receipt};
-use crate::disk::{Disk, File};
+use crate::disk::{Disk, File, create_durably};
 
 const PART_BYTES: u64 = 4 << 20;
 /// How long a call may take that nobody waits for.
@@ -73,6 +73,19 @@ fn part_name(receipt: &Receipt, part: u64) -> String {
 fn parts(receipt: &Receipt) -> impl Iterator<Item = (u64, u64, u64)> {
     let offsets = (0..receipt.length).step_by(PART_BYTES as usize);
     offsets.map(|offset| (offset / PART_BYTES, offset, PART_BYTES.min(receipt.length - offset)))
+}
+
+/// Removes the files `<name>#<number>` that a crash has left of uploads. No listing shows them.
+fn remove_unfinished(directory: &std::path::Path) -> io::Result<()> {
+    for entry in if_found(fs::read_dir(directory))?.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().contains(&b'#') {
+            if_found(fs::remove_file(entry.path()))?;
+        }
+    }
+    // It fails unless nothing else was there.
+    _ = fs::remove_dir(directory);
+    Ok(())
 }
 
 impl Objects {
@@ -141,6 +154,25 @@ impl Objects {
         ended.unwrap_or_else(|| Err(io::Error::other("the store is closing")))
     }
 
+    /// In a tier that is a directory, does what the library cannot with the one at `path`.
+    fn in_directory(
+        &self,
+        path: &Path,
+        act: fn(&std::path::Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if !self.is_directory {
+            return Ok(());
+        }
+        let directory = LocalFileSystem::new().path_to_filesystem(path)?;
+        self.call(&self.interruption(), BACKGROUND_TIME, |_| async move {
+            let done = tokio::task::spawn_blocking(move || act(&directory)).await?;
+            done.map_err(|cause| object_store::Error::Generic {
+                store: "directory",
+                source: cause.into(),
+            })
+        })
+    }
+
     /// What the next [`interrupt`](Self::interrupt) cancels.
     fn interruption(&self) -> CancellationToken {
         self.interruption.lock().clone()
@@ -184,6 +216,7 @@ impl Objects {
     /// Copies `file` to the tier, and reads it back.
     pub fn upload(&self, receipt: &Receipt, file: &dyn File) -> io::Result<()> {
         let interruption = self.interruption();
+        self.in_directory(&self.folder()?, create_durably)?;
         for (part, offset, size) in parts(receipt) {
             let mut bytes = vec![0; size as usize];
             file.read_at(&mut bytes, offset)?;
@@ -226,6 +259,7 @@ impl Objects {
 
     /// Removes what the tier has of a segment, except for the copy that `kept` is the receipt of.
     pub fn remove_others(&self, base: u64, kept: Option<&Receipt>) -> io::Result<()> {
+        self.in_directory(&self.segment(base)?, remove_unfinished)?;
         let names = kept.into_iter().flat_map(|it| parts(it).map(|(part, ..)| part_name(it, part)));
         let (kept, found): (Vec<_>, _) = (names.collect(), self.list(base)?);
         let is_kept =

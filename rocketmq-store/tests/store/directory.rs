@@ -81,3 +81,14 @@ async fn an_import_opens_only_once_it_has_finished_and_starts_where_it_was_told_
     let store = open(root.path(), Options::default()).await;
     assert_eq!(verify(&store, QUEUE).await.unwrap(), 41..42);
 }
+
+#[test]
+fn other_users_of_the_machine_cannot_read_the_messages() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let root = tempfile::tempdir().unwrap();
+    LocalDisk::open(root.path()).unwrap();
+    for folder in ["commitlog", "derived"] {
+        assert_eq!(fs::metadata(root.path().join(folder)).unwrap().permissions().mode() & 0o77, 0);
+    }
+}

@@ -191,3 +191,18 @@ async fn a_crash_at_any_step_of_offloading_loses_nothing_and_leaves_no_stray_obj
         rig.assert_all_goes(tier.path()).await;
     }
 }
+
+#[tokio::test]
+async fn a_directory_is_private_and_keeps_nothing_of_an_upload_that_a_crash_cut_short() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let tier = tempfile::tempdir().unwrap();
+    let rig = Rig::new(tier.path()).await;
+    rig.pass(6).await.unwrap();
+    let object = objects(tier.path()).remove(0);
+    let folder = object.ancestors().nth(2).unwrap();
+    assert_eq!(fs::metadata(folder).unwrap().permissions().mode() & 0o77, 0);
+
+    fs::write(format!("{}#1", object.display()), "unfinished").unwrap();
+    rig.assert_all_goes(tier.path()).await;
+}
