@@ -304,10 +304,12 @@ impl Caller {
             drop(timeout(HOLD, progress.wait(fetch.confirmed.saturating_add(1))).await);
             sleep(LINGER).await;
         };
+        // News must not overtake a read of the disk, or a busy master would never finish one.
+        let is_level = fetch.from >= store.local_progress().stored();
         let piece = tokio::select! {
             biased;
             piece = store.piece(fetch.from) => Some(piece.map_err(refuse)?),
-            () = news => None,
+            () = news, if is_level => None,
         };
         // Looked at after the piece, so that a change travels no later than what followed it.
         let secrets =

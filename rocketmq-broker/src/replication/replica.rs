@@ -40,6 +40,8 @@ struct Pupil<'a> {
     master: &'a GroupMaster,
     stint: &'a mut Stint,
     suspect: Option<u64>,
+    /// The last connection ended for want of room.
+    is_full: bool,
     /// Set once the master has confirmed all that this node had.
     is_vouched_for: &'a AtomicBool,
 }
@@ -63,8 +65,9 @@ impl Node {
                 }
                 return std::future::pending().await;
             };
+            let (node, suspect, is_full) = (self, None, false);
             let mut pupil =
-                Pupil { node: self, broker, view, master, stint, suspect: None, is_vouched_for };
+                Pupil { node, broker, view, master, stint, suspect, is_full, is_vouched_for };
             let mut last_complaint = String::new();
             loop {
                 let error = match pupil.attend().await {
@@ -150,12 +153,17 @@ impl Node {
 impl Pupil<'_> {
     /// Copies over one connection. Returns only to fail, or with the position to cut the log at.
     async fn attend(&mut self) -> Result<u64, BoxError> {
-        let history = self.broker.store().history();
+        let mut history = self.broker.store().history();
+        // A member of the set may be elected for what it has, and so must not give that up.
+        let is_member = self.node.0.view.borrow().sync_set.contains(&self.view.id);
+        if std::mem::take(&mut self.is_full) && !is_member {
+            history = history.of_full_disk();
+        }
         let end = history.end();
         let (line, shared) =
             self.node.introduce(self.master, self.view, Some(history), self.suspect.take()).await?;
         if shared != end {
-            tracing::warn!(from = shared, to = end, "cutting what the master does not have");
+            tracing::warn!(from = shared, to = end, "cutting the log, to copy the master's");
             return Ok(shared);
         }
         let Err(error) = tokio::select! {
@@ -163,8 +171,14 @@ impl Pupil<'_> {
             failed = confirm_what_is_stored(self.broker, &line.0) => failed,
             failed = self.fetch_and_copy(&line.0, end) => failed,
         };
-        if let Some(StoreError::Damaged { position, .. }) = error.downcast_ref() {
-            self.suspect = Some(*position);
+        match error.downcast_ref() {
+            Some(StoreError::Damaged { position, .. }) => self.suspect = Some(*position),
+            Some(StoreError::DiskFull { .. }) => {
+                self.is_full = true;
+                // Only a write measures the disk, so room that others make would go unnoticed.
+                self.broker.store().measure_room().await?;
+            }
+            _ => {}
         }
         Err(error)
     }

@@ -1,5 +1,7 @@
 //! Masters and replicas whose roles are fixed. Failover is tested in the `simulation` package.
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +12,9 @@ use rocketmq_broker::{
 };
 use rocketmq_common::filter::Filter;
 use rocketmq_common::{Clock, Message, Records, Timestamp};
-use rocketmq_remoting::{Connector, Options, Server, Tcp};
-use rocketmq_store::{FileName, Folder};
+use rocketmq_remoting::{Connector, NoRequests, Options, RequestCode, Server, Tcp};
+use rocketmq_store::{Access, Draft, File, FileName, Folder, Space};
+use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 const QUEUE: QueueRef = QueueRef { topic: "t", queue_id: 0 };
@@ -27,7 +30,7 @@ impl Member {
     async fn start(
         mode: Mode,
         waits: bool,
-        disk: &MemoryDisk,
+        disk: &(impl Disk + Clone),
         connector: Arc<dyn Connector>,
     ) -> Self {
         let (patience, forwarding) = (Duration::from_secs(60), Duration::ZERO);
@@ -218,4 +221,103 @@ async fn a_master_that_has_lost_its_disk_does_not_wipe_its_replica() {
     tokio::time::sleep(Duration::from_secs(5)).await;
     assert_eq!((disk.files(Folder::Log), stranger.node.status().replicas), (files, vec![]));
     assert_eq!(replica.read(0, Duration::ZERO).await.unwrap(), [0, 1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_whose_disk_is_full_goes_on_once_its_master_has_less_or_there_is_more_room() {
+    for is_given_room in [false, true] {
+        let (master, disk) = (Member::master(false).await, MemoryDisk::default());
+        disk.resize(1 << 20);
+        for _ in 0..2 {
+            master.send(0..200).await.unwrap();
+        }
+        let replica = master.replica(&disk).await;
+        until(|| disk.space().unwrap().free < 32 << 10).await;
+        replica.stop().await;
+        let replica = master.replica(&disk).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        assert!((1..master.node.status().end).contains(&replica.node.status().end));
+
+        if is_given_room {
+            disk.resize(8 << 20);
+        } else {
+            master.node.broker().purge_topic("t").unwrap().stored().await.unwrap();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            master.node.broker().catch_up().await.unwrap();
+        }
+        master.send([7]).await.unwrap();
+        replica.catch_up_with(&master).await;
+        assert_eq!(replica.read(400, Duration::ZERO).await.unwrap(), [7]);
+    }
+}
+
+/// A disk on which opening a segment to read it takes a while.
+#[derive(Clone, Debug, Default)]
+struct SlowDisk(MemoryDisk);
+
+impl Disk for SlowDisk {
+    fn open(&self, name: FileName, access: Access) -> io::Result<Box<dyn File>> {
+        if matches!((name, access), (FileName::Segment(_), Access::Buffered)) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self.0.open(name, access)
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+
+    fn path(&self, name: FileName) -> PathBuf {
+        self.0.path(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<FileName>> {
+        self.0.list()
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        self.0.space()
+    }
+
+    fn rename(&self, draft: Draft, name: FileName) -> io::Result<()> {
+        self.0.rename(draft, name)
+    }
+
+    fn remove(&self, name: FileName) -> io::Result<()> {
+        self.0.remove(name)
+    }
+
+    fn sync_folder(&self, folder: Folder) -> io::Result<()> {
+        self.0.sync_folder(folder)
+    }
+
+    fn release(&self) {
+        self.0.release();
+    }
+}
+
+#[tokio::test]
+async fn a_master_that_has_news_still_finishes_a_slow_read_for_a_replica_that_is_behind() {
+    let disk = SlowDisk::default();
+    let master = Member::start(Mode::Master, false, &disk, Arc::new(Tcp)).await;
+    master.send(0..9).await.unwrap();
+    master.stop().await;
+    let master = Member::start(Mode::Master, false, &disk, Arc::new(Tcp)).await;
+
+    let connector = master.server.in_process();
+    let line = connector.connect("", Options::default(), Box::new(NoRequests)).await.unwrap();
+    let ask = async |code, body: Value| {
+        line.call(&code, body.to_string().as_bytes(), DAY).await.unwrap().success().unwrap().body
+    };
+    let Settings { cluster_name, broker_name, .. } = Settings::default();
+    let history = json!({
+        "salt": 0, "has_records": false, "is_whole": true, "size": 0, "is_full": false, "terms": [],
+    });
+    let follow = json!({
+        "version": 1, "cluster": cluster_name, "group": broker_name, "id": 1, "epoch": 0,
+        "history": history,
+    });
+    ask(RequestCode::Follow, follow).await;
+    let fetched = ask(RequestCode::FetchLog, json!({"from": 0, "confirmed": 0})).await;
+    assert!(fetched.starts_with(br#"{"piece":{"#), "{fetched:?}");
 }

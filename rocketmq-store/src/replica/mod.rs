@@ -40,11 +40,21 @@ pub struct History {
     salt: Salt,
     has_records: bool,
     is_whole: bool,
+    /// About how many bytes the segments take.
+    size: u64,
+    is_full: bool,
     /// The last segment of each term, and its end.
     terms: Vec<(Header, u64)>,
 }
 
 impl History {
+    /// The same, of a replica whose disk takes no more, and that would rather start afresh than
+    /// stay behind.
+    #[must_use]
+    pub fn of_full_disk(self) -> Self {
+        Self { is_full: true, ..self }
+    }
+
     /// The highest epoch in which the log was written.
     pub fn epoch(&self) -> u64 {
         self.terms.last().map_or(0, |(header, _)| header.term.epoch)
@@ -187,6 +197,8 @@ impl<S: State> Store<S> {
             salt: log.salt,
             has_records: !log.catalog.queues.is_empty(),
             is_whole: !log.catalog.is_broken,
+            size: log.size(),
+            is_full: false,
             terms,
         }
     }
@@ -208,6 +220,10 @@ impl<S: State> Store<S> {
         if replica.is_whole
             && catalog.within(shared..catalog.released).iter().any(|it| it.is_thinned)
         {
+            return Ok(0);
+        }
+        // It is full of what has gone here, and has no room for the notes that would tell it so.
+        if replica.is_full && own.size < replica.size && shared < self.progress().stored() {
             return Ok(0);
         }
         // A thinned segment cannot be continued, only copied.
