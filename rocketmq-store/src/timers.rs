@@ -2,15 +2,23 @@
 //! memory of its own; each segment's rows are sorted, so the next ones are found by merging.
 //!
 //! One caller at a time may hold timers: it [lists](Reader::timers) some, acts on the first few,
-//! and [takes](Log::take_timers) those under the same lock.
+//! and [takes](Locked::take_timers) those under the same lock.
 
 use std::collections::BTreeMap;
 
-use crate::catalog::{Note, ShelfId};
+use tokio::sync::Mutex;
+
+use crate::catalog::{Note, Shelf, ShelfId};
 use crate::error::Result;
+use crate::files::Wait;
 use crate::index::{Query, Row};
 use crate::log::Log;
 use crate::reader::Reader;
+use crate::space::Need;
+use crate::store::{Core, Locked, State, Store};
+
+/// How many rows a recount holds at a time.
+const COUNTED_ROWS: usize = 4096;
 
 /// A record that was appended with a [timer label](crate::Label::timer) and not yet taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,26 +88,73 @@ impl Reader {
     }
 }
 
-impl Log {
+impl<S: State> Store<S> {
+    /// Takes the timers that are no longer [wanted](State::wants_timer) out of the
+    /// [count](Log::pending_timers). `turn` is the lock of those who take timers.
+    pub async fn recount_timers(&self, turn: &Mutex<()>) -> Result<()> {
+        let ids = Vec::from_iter(self.lock_for(Need::Relief)?.log.catalog.shelves.keys().copied());
+        for id in ids {
+            let _turn = turn.lock().await;
+            let (shelf, mark) = {
+                let log = &self.lock().log;
+                (log.catalog.shelves.get(&id).copied(), log.mark())
+            };
+            let Some(shelf) = shelf.filter(|shelf| shelf.pending > 0) else { continue };
+            let core = self.reader.core.clone();
+            let tags = self.reader.core.files.spawn(move || core.tags(id, shelf, mark)).await?;
+
+            let Locked { state, log } = &mut self.lock_for(Need::Relief)?;
+            let wanted = tags.iter().filter(|(tag, _)| state.wants_timer(**tag));
+            let count = shelf.pending.saturating_sub(wanted.map(|(_, count)| count).sum());
+            if count > 0 {
+                log.note(Note::TimersTaken { shelf: id, cursor: shelf.cursor, count });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Core {
+    /// How many timers of each tag a shelf has that are not taken, and lie before `end`.
+    fn tags(&self, id: ShelfId, shelf: Shelf, end: u64) -> Result<BTreeMap<u32, u64>> {
+        let (mut tags, mut from) = (BTreeMap::new(), shelf.cursor);
+        loop {
+            let query = Query { key: id.key, from, limit: COUNTED_ROWS };
+            let rows = self.query(id.segment, query, Wait::AsNeeded)?;
+            let Some(last) = rows.last() else { return Ok(tags) };
+            from = (last.order, last.at.position + 1);
+            for row in rows.iter().filter(|row| row.at.position < end) {
+                *tags.entry(row.tag).or_default() += 1;
+            }
+        }
+    }
+}
+
+impl<S: State> Locked<'_, S> {
     /// Marks as done the first few of what [`Reader::timers`] returned.
     pub fn take_timers(&mut self, timers: &[Timer]) {
         let mut taken = BTreeMap::<ShelfId, ((u64, u64), u64)>::new();
         for Timer { row, shelf } in timers {
             let (cursor, count) = taken.entry(*shelf).or_default();
-            (*cursor, *count) = ((row.order, row.at.position + 1), *count + 1);
+            *cursor = (row.order, row.at.position + 1);
+            // One that is not wanted leaves the count by a recount, which may have come first.
+            *count += u64::from(self.state.wants_timer(row.tag));
         }
         for (shelf, (cursor, count)) in taken {
-            self.note(Note::TimersTaken { shelf, cursor, count });
+            self.log.note(Note::TimersTaken { shelf, cursor, count });
         }
     }
+}
 
+impl Log {
     /// No pending timer has a lower order than this. Listing timers makes it more exact.
     pub fn earliest_timer(&self) -> Option<u64> {
         let shelves = self.catalog.shelves.values();
         shelves.filter(|shelf| shelf.pending > 0).map(|shelf| shelf.earliest).min()
     }
 
-    /// How many timers are pending.
+    /// How many timers are pending, with those that have ceased to be wanted since the last
+    /// [recount](Store::recount_timers).
     pub fn pending_timers(&self) -> u64 {
         self.catalog.shelves.values().map(|shelf| shelf.pending).sum()
     }

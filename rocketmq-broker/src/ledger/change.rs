@@ -109,6 +109,8 @@ pub(crate) enum Change {
     },
     /// All that came before was imported from Apache's broker, by this time.
     Imported(Timestamp),
+    /// How many deleted topics may still have timers among those that the log counts as pending.
+    StrayTimers(u32),
 }
 
 impl Change {
@@ -173,6 +175,9 @@ impl State for Ledger {
     fn restate(&self, emit: &mut dyn FnMut(Change)) {
         emit(Change::Made { topics: self.topics_made, groups: self.groups_made });
         self.imported_at.map(Change::Imported).into_iter().for_each(&mut *emit);
+        if self.stray_timers > 0 {
+            emit(Change::StrayTimers(self.stray_timers));
+        }
         for (&id, Group { config, retired }) in &self.groups {
             emit(Change::Group { id, config: Json(config.clone()), retired: *retired });
         }
@@ -273,6 +278,7 @@ impl Ledger {
             Change::Settled { group, queue, offset } => self.follow(group, queue)?.settle(offset),
             Change::Early { group, queue, offset, early } => {
                 self.follow(group, queue)?.note_early(offset, early);
+                self.hidden_early.extend((early != Early::Acked).then_some((group, queue)));
             }
             Change::Half { id, half } => {
                 let is_new = self.transactions.get(id).is_none();
@@ -294,6 +300,7 @@ impl Ledger {
                 self.recalled.insert((due, topic, unique_id));
             }
             Change::Imported(at) => self.imported_at = Some(at),
+            Change::StrayTimers(topics) => self.stray_timers = topics,
             Change::Popper { group, topic, kind, expression, live } => {
                 let filter = Filter::parse(&kind, &expression).ok()?;
                 self.topics.get_mut(&topic)?.subscription(group).poppers.set(filter, live);

@@ -56,6 +56,10 @@ pub(crate) struct Ledger {
     pub recalled: BTreeSet<(Timestamp, TopicId, String)>,
     /// When the store was made from one of Apache's broker, if it was.
     pub imported_at: Option<Timestamp>,
+    /// How many deleted topics may still have timers among those that the log counts as pending.
+    pub stray_timers: u32,
+    /// The tracks that may have a message which is [hidden](track::Early::Hidden) without a lease.
+    pub hidden_early: BTreeSet<(GroupId, QueueId)>,
     /// Volatile: when the timer task means to wake.
     pub timers_wake_at: Timestamp,
     /// Volatile: of all topics, deleted ones included.

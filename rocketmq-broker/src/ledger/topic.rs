@@ -207,7 +207,11 @@ impl Topic {
         match (lite, readers) {
             (Some(name), Some(readers)) => readers.stir(name, now),
             (Some(_), None) => {}
-            (None, _) => self.waiters.wake(queue_number(queue), Some(group)),
+            // The leases of a removed queue come back through one that is left.
+            (None, _) => {
+                let number = queue_number(queue) % self.config.read_queues.max(1);
+                self.waiters.wake(number, Some(group));
+            }
         }
     }
 }

@@ -46,10 +46,11 @@ impl Broker {
         keeper.report_room(self);
         // Whatever one step fails at, the others may free room.
         let expired = self.expire(keeper).await;
+        let recounted = self.discount_stray_timers().await;
         let superseded = keeper.compactor.find_superseded(self).await;
         let tidied = store.tidy(superseded.as_deref().unwrap_or_default()).await;
         keeper.report_room(self);
-        for outcome in [expired, superseded.map(drop), tidied.map_err(Error::from)] {
+        for outcome in [expired, recounted, superseded.map(drop), tidied.map_err(Error::from)] {
             outcome.or_else(|error| if error.will_pass() { Ok(()) } else { Err(error) })?;
         }
         Ok(self.now() + if keeper.was_full { PERIOD_WHEN_FULL } else { PERIOD })
@@ -74,6 +75,7 @@ impl Broker {
 
     async fn expire(&self, keeper: &mut Keeper) -> Result<()> {
         self.lock().log.check_for(Need::Relief)?;
+        self.restore_lost_leases().await?;
         let version = *self.0.topic_version.borrow();
         keeper.retention.take_if(|(made_from, _)| *made_from != version);
         let (_, retention) = keeper.retention.get_or_insert_with(|| (version, self.retention()));

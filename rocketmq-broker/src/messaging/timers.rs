@@ -160,6 +160,17 @@ impl Broker {
         Ok(next)
     }
 
+    /// Takes the timers of deleted topics out of the count of those that are pending.
+    pub(super) async fn discount_stray_timers(&self) -> Result<()> {
+        let deleted = self.lock().state.stray_timers;
+        if deleted > 0 {
+            self.store().recount_timers(&self.0.timer_turn).await?;
+            let mut locked = self.write_relief()?;
+            locked.change(Change::StrayTimers(locked.state.stray_timers - deleted));
+        }
+        Ok(())
+    }
+
     /// Appends again the pending timers that lie before `cut`.
     pub(super) async fn carry_timers_forward(&self, cut: u64) -> Result<()> {
         let carry = |locked: &mut Locked, timer: &Timer, bytes: &[u8]| {
@@ -206,7 +217,7 @@ impl Broker {
                 tracing::error!(%error, position = timer.row.at.position, "a timer is unreadable");
             }
         }
-        locked.log.take_timers(&timers);
+        locked.take_timers(&timers);
         Ok(true)
     }
 

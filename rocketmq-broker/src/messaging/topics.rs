@@ -220,6 +220,9 @@ impl Broker {
         locked.log.purge(topic.all_queues());
         topic.all_queues().for_each(|queue| locked.log.drop_queue(queue));
         locked.change(Change::TopicDeleted(topic.id));
+        if locked.log.pending_timers() > 0 {
+            locked.change(Change::StrayTimers(locked.state.stray_timers.saturating_add(1)));
+        }
         // Otherwise its timers go when they are due, or with their segments.
         if locked.log.is_short_of_room() {
             locked.log.doubt_timers();

@@ -156,3 +156,25 @@ async fn a_bad_pop_is_refused_with_its_cause() {
     let beyond = Pop { from: PopFrom::Queue(1), ..pop() };
     assert_refused!(try_pop(beyond).await, Error::Invalid(_), "no queue 1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_in_a_removed_queue_comes_back_through_one_that_is_left() {
+    for from in [PopFrom::AllQueues, PopFrom::Queue(1)] {
+        let rig = Rig::new().await;
+        rig.make_topic(TOPIC, 4).await;
+        put(&rig, TOPIC, "leased", &[], Some(3)).await.unwrap();
+        let first = rig.take_one(pop()).await;
+        put(&rig, TOPIC, "unread", &[], Some(3)).await.unwrap();
+        rig.make_topic(TOPIC, 2).await;
+
+        let waiting = rig.park(Pop { from, ..pop() }).await;
+        rig.hide(&first, SECOND).await;
+        rig.pass(SECOND).await;
+        let again = waiting.woken().await;
+        assert_eq!(bodies(&again), ["leased"]);
+        rig.finish(&again[0]).await;
+        rig.make_topic(TOPIC, 4).await;
+        rig.pass(MINUTE).await;
+        assert_eq!(rig.drain(pop()).await, ["unread"]);
+    }
+}

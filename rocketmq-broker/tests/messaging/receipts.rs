@@ -155,3 +155,18 @@ async fn a_receipt_that_no_pop_gave_is_refused_with_its_cause() {
     drop(rig.ensure_group("other"));
     assert_refused!(rig.ack(&of_other), Error::BadReceipt(_), "popped nothing");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_was_hidden_after_its_pop_was_lost_outlives_retention() {
+    let mut rig = Rig::new().await;
+    rig.put_all(&["forgotten", "acked", "hidden"]).await;
+    let taken = rig.take_and_lose_the_record(pop()).await;
+    rig.finish(&taken[1]).await;
+    rig.hide(&taken[2], 30 * DAY).await;
+    rig.cut_power().await;
+    rig.outlive_retention().await;
+
+    assert_eq!(rig.drain(pop()).await, ["forgotten"]);
+    rig.pass(30 * DAY).await;
+    assert_eq!(rig.take_one(pop()).await.reconsume_times, 1);
+}

@@ -202,3 +202,23 @@ async fn a_bad_recall_is_refused_with_its_cause() {
     let off = Rig::with(|settings| settings.recall = false).await;
     assert_refused!(off.withdraw(&handle).await, Error::Forbidden(_), "recallMessageEnable");
 }
+
+#[tokio::test]
+async fn the_timers_of_a_deleted_topic_leave_the_count_once_and_for_good() {
+    let mut rig = Rig::new().await;
+    for seconds in ["60", "180"] {
+        rig.try_put("doomed", "never", &[(DELAY_SECONDS, seconds)]).await.unwrap();
+    }
+    for seconds in ["120", "240"] {
+        rig.put(seconds, &[(DELAY_SECONDS, seconds)]).await;
+    }
+    rig.delete_topic("doomed").unwrap().stored().await.unwrap();
+
+    for pending in [2, 2, 1, 1, 0] {
+        rig.cut_power().await;
+        rig.catch_up().await.unwrap();
+        assert_eq!(rig.status().pending_timers, pending);
+        rig.pass(MINUTE).await;
+    }
+    assert_eq!(rig.drain(pop()).await, ["120", "240"]);
+}

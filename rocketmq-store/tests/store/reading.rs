@@ -79,7 +79,7 @@ pub async fn set_timers(store: &Store<Count>, orders: &[u64]) {
 
 pub async fn take_timers(store: &Store<Count>, until: u64, limit: usize) -> Vec<u64> {
     let timers = store.reader().timers(until, u64::MAX, limit).await.unwrap();
-    store.lock_for_writing().unwrap().log.take_timers(&timers);
+    store.lock_for_writing().unwrap().take_timers(&timers);
     stored(store).await.unwrap();
     timers.iter().map(|timer| timer.row.order).collect()
 }

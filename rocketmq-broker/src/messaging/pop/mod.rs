@@ -7,6 +7,7 @@
 mod fetch;
 mod grant;
 mod judge;
+mod lost;
 mod plan;
 
 use std::sync::LazyLock;

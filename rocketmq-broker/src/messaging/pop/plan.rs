@@ -138,6 +138,11 @@ impl Plan {
         // Any hundred turns in a row give each remainder once, well mixed.
         let by_priority = topic.prioritized && !self.ordered && turn % 100 * 61 % 100 < factor();
 
+        for number in (count..topic.queues).filter(|_| count > 0) {
+            if only.is_none_or(|heir| heir == number % count) {
+                self.add_removed(locked, pop, self.topic.queue(number));
+            }
+        }
         let start = if name::owning_group(pop.topic).is_some() { Start::First } else { pop.start };
         for step in 0..only.map_or(count, |_| 1) {
             let number = match only {
@@ -154,6 +159,17 @@ impl Plan {
             Purpose::Take => Party::Rivals(self.group),
         };
         Ok(locked.state.topic_mut(self.topic).waiters.seat(only, party))
+    }
+
+    /// A queue that the topic no longer has gives nothing new, but what is on lease there comes
+    /// back, through the queue that takes its place.
+    fn add_removed(&mut self, locked: &Locked, pop: &Pop, queue: QueueId) {
+        let Some(track) = locked.state.track(self.group, queue) else { return };
+        self.wake_at = track.deadlines(self.now).take(1).fold(self.wake_at, Timestamp::min);
+        let (held, next) = (self.deliverable(pop, track), next_offset(&locked.log, queue, track));
+        if !held.is_empty() {
+            self.sources.push(Source { queue, held, fresh: next..next });
+        }
     }
 
     fn add_lite_topics(&mut self, locked: &mut Locked, pop: &Pop, client: &str) -> Result<Seat> {

@@ -137,9 +137,8 @@ pub async fn state(broker: &Broker) -> String {
     let (mut status, lite) = (broker.status(), broker.lite_topics(TOPIC, "", usize::MAX).ok());
     // It is only a bound until the timers have been listed.
     status.timers_overdue = Default::default();
-    // A checkpoint does not know of the rewrites that came after it. Those also drop the timers of
-    // deleted topics, which are counted until they are due.
-    (status.positions.start, status.log_bytes, status.pending_timers) = (0, 0, 0);
+    // A checkpoint does not know of the rewrites that came after it.
+    (status.positions.start, status.log_bytes) = (0, 0);
     let tables = (broker.topics(), broker.groups(), broker.consumption(None, None));
     let mut queues = Vec::new();
     for queue in QUEUES {
