@@ -30,6 +30,7 @@ fn attempt<'a>(call: &Call<'a>) -> Attempt<'a> {
                 rpc: call.operation,
                 authorization: header("authorization").unwrap_or_default(),
                 date_time: header("x-mq-date-time").unwrap_or_default(),
+                client_id: header("x-mq-client-id").unwrap_or_default(),
                 topics: call.topics,
                 group: call.group,
             })

@@ -43,6 +43,8 @@ pub struct GrpcCall<'a> {
     pub authorization: &'a str,
     /// The header `x-mq-date-time`, or nothing.
     pub date_time: &'a str,
+    /// The header `x-mq-client-id`, or nothing.
+    pub client_id: &'a str,
     /// Every topic that it names.
     pub topics: &'a [&'a str],
     /// The consumer group that it names.
@@ -60,6 +62,11 @@ impl<'a> Attempt<'a> {
             Envelope::Remoting(request) => Proof::remoting(request),
             Envelope::Grpc(call) => Proof::grpc(call.authorization, call.date_time),
         }
+    }
+
+    /// The user that it names.
+    pub(super) fn user(&self) -> Option<&'a str> {
+        self.proof().map(|proof| proof.user)
     }
 
     /// Writes a line of the audit log, under the name that the request gives.

@@ -9,6 +9,7 @@ mod admin;
 mod gatekeeper;
 mod judge;
 mod maintenance;
+mod owners;
 mod rights;
 mod roster;
 mod rules;
@@ -28,6 +29,7 @@ pub(crate) use judge::Exceptions;
 pub use judge::{Attempt, Denial, Envelope, GrpcCall};
 use judge::{Member, View};
 pub use maintenance::{Budget, MaintenancePolicy};
+use owners::Owners;
 use parking_lot::Mutex;
 use rocketmq_common::Clock;
 use rocketmq_runtime::config::ConfigError;
@@ -37,7 +39,7 @@ use rules::Need;
 use tokio::sync::watch;
 
 use crate::signature::Key;
-use crate::{Action, Algorithm, Credentials, Secret, UserType};
+use crate::{Action, Algorithm, Credentials, Secret, UserStatus, UserType};
 
 /// What a guard is told once.
 pub(crate) struct Settings {
@@ -62,6 +64,7 @@ struct Shared {
     view: watch::Sender<Arc<View>>,
     /// Locked for the whole of a change. Requests read the view, and so never wait for the disk.
     sources: Mutex<Sources>,
+    owners: Mutex<Owners>,
 }
 
 #[derive(Default)]
@@ -103,7 +106,8 @@ impl Guard {
             sources.own = Roster::read(path).map_err(unreadable)?;
         }
         let view = watch::Sender::new(sources.view(settings.algorithm));
-        let guard = Self(Arc::new(Shared { settings, view, sources: sources.into() }));
+        let (sources, owners) = (sources.into(), Mutex::default());
+        let guard = Self(Arc::new(Shared { settings, view, sources, owners }));
         guard.reload_acl_files()?;
         Ok(guard)
     }
@@ -117,6 +121,9 @@ impl Guard {
     fn check_in(&self, view: &View, attempt: Attempt) -> Result<(), Denial> {
         let needs =
             view.judge(&self.0.settings, &attempt, None).map_err(|it| attempt.refuse(it))?;
+        for id in rules::client_ids(attempt.envelope) {
+            self.claim(view, &attempt, &id).map_err(|it| attempt.refuse(it))?;
+        }
         if let Envelope::Remoting(request) = attempt.envelope
             && request.request_code().is_some_and(|code| rules::is_audited(code, &needs))
         {
@@ -124,6 +131,23 @@ impl Guard {
             attempt.audit(format_args!("allowed: {}", used.join("; ")));
         }
         Ok(())
+    }
+
+    /// Binds a client id to the user of a request that has been let through. A super user may use
+    /// any, since a proxy speaks for its clients as one.
+    fn claim(&self, view: &View, attempt: &Attempt, id: &str) -> Result<(), Denial> {
+        let is_bound = |user: &str| {
+            let account = view.members.get(user).map(|member| &member.account);
+            account.is_some_and(|it| {
+                it.user_type != UserType::Super && it.user_status == UserStatus::Enabled
+            })
+        };
+        match attempt.user().filter(|user| self.authorizes() && is_bound(user)) {
+            Some(user) => {
+                self.0.owners.lock().claim(id, user, self.0.settings.clock.now(), is_bound)
+            }
+            None => Ok(()),
+        }
     }
 
     /// Checks that the sender of a request may also do one of `actions` on `topic`, which the

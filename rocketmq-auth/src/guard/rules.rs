@@ -11,7 +11,7 @@ use rocketmq_remoting::body::{self, BodyError};
 use rocketmq_remoting::{Frame, RequestCode, header};
 use smallvec::SmallVec;
 
-use super::GrpcCall;
+use super::{Envelope, GrpcCall};
 use crate::{Action, ResourceKind};
 
 const PUB: &[Action] = &[Action::Pub];
@@ -286,6 +286,44 @@ pub(super) fn grpc<'a>(call: &GrpcCall<'a>) -> Option<Needs<'a>> {
     };
     let topics = call.topics.iter().map(|topic| Need::topic(actions, topic));
     Some(topics.chain(call.group.map(|group| Need::group(actions, group))).collect())
+}
+
+/// The client ids under which a request would join, lock, subscribe, receive or leave. Leaving over
+/// remoting touches only what the same connection has joined.
+pub(super) fn client_ids(envelope: Envelope<'_>) -> SmallVec<[Cow<'_, str>; 1]> {
+    use RequestCode::*;
+
+    let request = match envelope {
+        Envelope::Remoting(request) => request,
+        Envelope::Grpc(call) => {
+            let has_session = matches!(
+                call.rpc,
+                "Telemetry"
+                    | "Heartbeat"
+                    | "ReceiveMessage"
+                    | "SyncLiteSubscription"
+                    | "NotifyClientTermination"
+            );
+            return has_session.then_some(call.client_id.into()).into_iter().collect();
+        }
+    };
+    match request.request_code() {
+        Some(Heartbeat) => {
+            request.json().into_iter().map(|it: body::Heartbeat| it.client_id.into()).collect()
+        }
+        Some(LockQueues | UnlockQueues) => {
+            request.json().into_iter().map(|it: body::QueueLocks| it.client_id.into()).collect()
+        }
+        Some(LiteSubscriptionCtl) => {
+            let body = request.json::<body::LiteSubscriptionCtl>().into_iter();
+            body.flat_map(|it| it.changes).map(|it| it.client_id.into()).collect()
+        }
+        Some(PopLite | Notification) => {
+            let ids = request.fields.iter().filter(|(name, _)| *name == "clientId");
+            ids.map(|(_, id)| id.into()).collect()
+        }
+        _ => SmallVec::new(),
+    }
 }
 
 /// Whether a name server answers anyone. Clients must find brokers, which alone know their users.

@@ -290,3 +290,17 @@ async fn in_cluster_mode_the_proxy_signs_its_own_calls_and_follows_the_brokers_u
     admin.delete_user("shop").await.unwrap();
     eventually(async || send(&proxy, "shop").await == Code::Unauthorized).await;
 }
+
+#[tokio::test]
+async fn only_its_own_user_ends_a_session() {
+    let world = World::local().await;
+    let (proxy, _) = guarded(world.builder(config())).await;
+    let mut stubs = Client::connect(&proxy, "c").await.0;
+    stubs.heartbeat(signed(Some("shop"), HeartbeatRequest::default())).await.unwrap();
+
+    for (user, expected) in [("guest", Code::Forbidden), ("shop", Code::Ok)] {
+        let goodbye = signed(Some(user), NotifyClientTerminationRequest::default());
+        let answer = stubs.notify_client_termination(goodbye).await.unwrap().into_inner();
+        assert_eq!(code(&answer.status), expected, "{user}");
+    }
+}

@@ -96,3 +96,25 @@ async fn an_in_process_client_has_the_rights_of_its_user_and_no_more() {
     assert_eq!(send(&shop, "secrets").await, Err(Some(DENIED)));
     assert_eq!(send(&site.server.client(), "orders").await, Err(Some(DENIED)));
 }
+
+#[tokio::test]
+async fn a_client_id_is_its_users_so_no_other_takes_its_replies_or_its_locks() {
+    let site = Site::new("").await;
+    site.add_user("rival", ["Topic:orders", "Group:billing"].map(|it| allow(it, &[Action::Sub])))
+        .await;
+    let joining = r#"{"clientID": "c", "producerDataSet": [{"groupName": "tills"}]}"#;
+    let locking = r#"{"clientId": "c", "consumerGroup": "billing", "mqSet": []}"#;
+    let reading = [("clientId", "c"), ("consumerGroup", "billing"), ("topic", "orders")];
+    assert_eq!(site.line("billing").await.status(Heartbeat, &[], joining).await, OK);
+
+    let (rival, own) = (site.line("rival").await, site.line("billing").await);
+    for (code, body) in
+        [(Heartbeat, joining), (LockQueues, locking), (UnlockQueues, locking), (PopLite, "")]
+    {
+        let refusal = rival.call(code, &reading, body).await.success().unwrap_err().to_string();
+        assert!(refusal.contains("is another user's"), "{code:?}: {refusal}");
+        assert_ne!(own.status(code, &reading, body).await, DENIED, "{code:?}");
+    }
+    site.admin().delete_user("billing").await.unwrap();
+    assert_eq!(rival.status(Heartbeat, &[], joining).await, OK);
+}
