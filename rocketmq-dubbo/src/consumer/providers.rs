@@ -1,6 +1,7 @@
 //! Where providers are.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::ring::Ring;
 use crate::{Protocol, ServiceKey};
 
 /// One provider of a service.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     /// `host:port`. A name is resolved anew for each connection.
     pub address: Arc<str>,
@@ -54,6 +55,19 @@ impl Endpoint {
     }
 }
 
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parameters = self.parameters.clone();
+        parameters.entry("token".into()).and_modify(|token| *token = "..".into());
+        f.debug_struct("Endpoint")
+            .field("address", &self.address)
+            .field("protocol", &self.protocol)
+            .field("path", &self.path)
+            .field("parameters", &parameters)
+            .finish()
+    }
+}
+
 impl From<SocketAddr> for Endpoint {
     fn from(address: SocketAddr) -> Self {
         Self::at(&address.to_string())
@@ -88,8 +102,14 @@ impl FromStr for Endpoint {
 /// The providers of a service, which may change while calls go on. Clones share one list.
 ///
 /// A provider that is taken off gets no new calls, and its connections close once they are idle.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct ProviderList(Arc<RwLock<Arc<Roster>>>);
+
+impl fmt::Debug for ProviderList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.get()).finish()
+    }
+}
 
 impl ProviderList {
     /// A list that starts with these providers.
@@ -187,5 +207,18 @@ pub(super) struct Active<'a>(&'a AtomicUsize);
 impl Drop for Active<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_output_shows_no_token() {
+        let parameters = [("token".into(), "hunter2".into())].into();
+        let shown =
+            format!("{:?}", ProviderList::new([Endpoint { parameters, ..Endpoint::at("a:1") }]));
+        assert!(shown.contains("a:1") && !shown.contains("hunter2"), "{shown}");
     }
 }

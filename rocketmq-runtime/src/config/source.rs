@@ -80,7 +80,7 @@ impl fmt::Display for ConfigError {
 }
 
 /// One key and its value, as written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Assignment {
     /// The key; in TOML, with its sections before it, joined by dots.
     pub key: String,
@@ -88,6 +88,13 @@ pub struct Assignment {
     pub value: String,
     /// Where the key stands, counted from 1.
     pub line: usize,
+}
+
+/// Without the value, which may be a password.
+impl fmt::Debug for Assignment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on line {}", self.key, self.line)
+    }
 }
 
 /// A fault in the syntax: its line, and what it is.
