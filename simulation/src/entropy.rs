@@ -5,10 +5,11 @@
 //! supply its own.
 
 #![cfg(target_os = "linux")]
-#![allow(unsafe_code)]
+#![expect(unsafe_code, reason = "only a C symbol can take the place of the system's")]
 
 /// # Safety
 /// `buffer` must have room for `length` bytes.
+// SAFETY: it has the signature of the C library's, and nothing in this program needs secrets.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getrandom(buffer: *mut u8, length: usize, _flags: u32) -> isize {
     // SAFETY: the caller vouches for the buffer.
