@@ -4,10 +4,13 @@ import harness.Check;
 import harness.Suite;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.ToLongFunction;
+import java.util.logging.LogManager;
 import soak.Server.Usage;
 
 /** Runs the traffic through the lives of the server, whose command is the arguments, and audits it. */
@@ -36,6 +39,8 @@ public final class Main {
             failure.printStackTrace();
             Runtime.getRuntime().halt(1);
         });
+        // The gRPC client prints a stack trace for each ack that ends after its consumer has closed.
+        LogManager.getLogManager().reset();
         Server server = new Server(List.of(command));
         server.start();
         startTraffic();
@@ -92,13 +97,16 @@ public final class Main {
             Thread.sleep(SAMPLE_PERIOD.toMillis());
             samples.add(server.usage());
             if (samples.size() % SAMPLES_PER_REPORT == 0) {
-                int acknowledged = Flow.ALL.values().stream().mapToInt(flow -> flow.acknowledged().cardinality()).sum();
-                report(acknowledged + " sent, " + samples.get(samples.size() - 1) + "; furthest behind: "
-                    + Group.ALL.stream().sorted((a, b) -> b.backlog() - a.backlog()).limit(3)
-                        .map(group -> group.name + " " + group.backlog()).toList());
+                report(progress() + ", " + samples.get(samples.size() - 1));
             }
         }
         return samples;
+    }
+
+    private static String progress() {
+        int acknowledged = Flow.ALL.values().stream().mapToInt(flow -> flow.acknowledged().cardinality()).sum();
+        Group last = Collections.max(Group.ALL, Comparator.comparingInt(Group::backlog));
+        return acknowledged + " sent, " + last.name + " is owed " + last.backlog();
     }
 
     /** Stops sending, and waits until what was recalled would have come and what is owed has. */
