@@ -9,4 +9,5 @@ mod messages;
 mod refusals;
 mod security;
 mod sessions;
+mod settings;
 mod world;

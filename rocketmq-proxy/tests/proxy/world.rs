@@ -138,6 +138,11 @@ impl World {
         self.servers.builder(config, &self.clock)
     }
 
+    /// The name server's address, in cluster mode.
+    pub fn name_server(&self) -> Option<String> {
+        self.servers.name_server.as_ref().map(|server| server.address().to_string())
+    }
+
     pub async fn restart_proxy(&mut self) {
         let next = self.builder(config()).build().start().await.unwrap();
         std::mem::replace(&mut self.proxy, next).shutdown().await.unwrap();
