@@ -6,6 +6,7 @@ import dubbo.api.Publisher;
 import harness.Check;
 import harness.Suite;
 import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
@@ -24,12 +25,13 @@ public final class Bridged implements Billing {
         Suite suite = new Suite("bridge with Dubbo " + Version.getVersion());
 
         suite.smoke("a message waits for its provider, and arrives with its id and properties", () -> {
-            String id = publisher.publish("orders", bytes("café"), Map.of("TAGS", "paid"));
+            // Before 3.3, Dubbo cannot serialize the JDK's immutable maps.
+            String id = publisher.publish("orders", bytes("café"), new HashMap<>(Map.of("TAGS", "paid")));
             Dubbo.export(Integer.parseInt(arguments[1]), Billing.class, billing, null);
             billing.expect("café paid 1 " + id);
         });
         suite.smoke("an exception is retried in order, and ends as a dead letter", () -> {
-            Map<String, String> group = Map.of("__SHARDINGKEY", "ada", "TAGS", "t");
+            Map<String, String> group = new HashMap<>(Map.of("__SHARDINGKEY", "ada", "TAGS", "t"));
             String failing = publisher.publish("orders", bytes("failing"), group);
             String good = publisher.publish("orders", bytes("good"), group);
             billing.expect("failing t 1 " + failing);
