@@ -36,6 +36,10 @@ impl BrokerConfig {
 
     pub(super) fn check_storage(&self) -> Result<(), ConfigError> {
         let is_rocksdb = self.store.kind == StoreType::RocksDb;
+        if is_rocksdb && self.has_tier() {
+            let problem = "a tier needs `storeType` to be `LocalFile`";
+            return Err(self.error(&format!("{TIER}.storageLevel"), problem));
+        }
         if is_rocksdb && !cfg!(feature = "rocksdb_store") {
             return Err(
                 self.error("store.storeType", "this build lacks the Cargo feature `rocksdb_store`")
@@ -58,7 +62,6 @@ impl BrokerConfig {
             _ if !cfg!(feature = "tieredstore") => {
                 ("storageLevel", "this build lacks the Cargo feature `tieredstore`")
             }
-            _ if is_rocksdb => ("storageLevel", "a tier needs `storeType` to be `LocalFile`"),
             (false, None) => {
                 ("storePathRootDir", "a tier needs this directory, or `objectStoreBucket`")
             }

@@ -177,6 +177,7 @@ fn keys_that_depend_on_each_other_are_checked_together() {
         ("enableControllerMode=true", "it needs `controllerAddr`"),
         (&format!("{controlled}\nbrokerHeartbeatInterval=1001"), "at least twice"),
         ("authenticationEnabled=true\nauthConfigPath=", "authentication needs a directory"),
+        ("storeType=RocksDB\ntieredStoreFilePath=t", "a tier needs `storeType` to be `LocalFile`"),
         ("maintenanceEnabled=true", "it needs `authenticationEnabled`"),
     ] {
         let error = load("b.conf", lines).unwrap_err();
