@@ -139,8 +139,8 @@ impl Host {
             let logging =
                 guard.map(|guard| LogControl { telemetry: self.telemetry.clone(), guard });
             let tracer = observer.tracer().cloned();
-            let peers =
-                Arc::new(Pool::new(security.connector()?, Options::default(), |_| NoRequests));
+            let pool = |connector| Pool::new(connector, Options::default(), |_| NoRequests);
+            let peers = security.connector().map(pool).map(Arc::new);
             let live = LiveConfig::new(broker.clone(), config).keeping(changes.clone());
             move |broker: Broker| {
                 tracer.iter().for_each(|tracer| broker.trace_with(tracer));

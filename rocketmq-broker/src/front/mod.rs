@@ -34,7 +34,7 @@ use tokio::sync::Semaphore;
 use self::logical::Peers;
 pub use self::roles::NodeFront;
 use crate::clients::{Client, Link};
-use crate::config::LiveConfig;
+use crate::config::{ConfigError, LiveConfig};
 use crate::registration::Announcer;
 use crate::security::{Membership, Protection, Screen};
 use crate::{Broker, Pending, QueueRef};
@@ -69,7 +69,7 @@ impl Front {
     pub fn new(broker: Broker, announcer: Announcer, config: LiveConfig) -> Self {
         Self {
             statistics: Arc::new(Statistics::new(broker.clone())),
-            peers: Peers::new(announcer.clone(), Arc::default()),
+            peers: Peers::new(announcer.clone(), Ok(Arc::default())),
             broker,
             announcer,
             config,
@@ -84,8 +84,8 @@ impl Front {
         Self { protection, ..self }
     }
 
-    /// Reaches other brokers through `pool`.
-    pub(crate) fn reaching(self, pool: Arc<Pool>) -> Self {
+    /// Reaches other brokers through `pool`, or tells clients why it cannot.
+    pub(crate) fn reaching(self, pool: Result<Arc<Pool>, ConfigError>) -> Self {
         Self { peers: Peers::new(self.announcer.clone(), pool), ..self }
     }
 

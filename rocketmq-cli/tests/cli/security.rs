@@ -59,6 +59,19 @@ async fn refusal(command: &mut Command) -> String {
 }
 
 #[tokio::test]
+async fn a_server_that_calls_no_other_takes_only_tls_with_no_authority_to_trust() {
+    let directory = TempDir::new().unwrap();
+    let settings =
+        "tls.server.mode=enforcing\ntls.server.certPath=cert.pem\ntls.server.keyPath=key.pem";
+    let server = Server::start(&mut serve(directory.path(), settings)).await;
+
+    let trust = Trust::Authorities(directory.path().join("cert.pem"));
+    let tls = Tls::new(ClientTls { trust, identity: None }).unwrap();
+    let client = Client::builder(server.address("name server")).timeout(PATIENCE).tls(tls);
+    client.build().unwrap().producer().send(&Message::new("orders", "sealed")).await.unwrap();
+}
+
+#[tokio::test]
 async fn under_mutual_tls_every_denial_and_change_is_logged_and_no_secret_is() {
     let directory = TempDir::new().unwrap();
     let at = |name| directory.path().join(name);

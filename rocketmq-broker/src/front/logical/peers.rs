@@ -10,6 +10,7 @@ use rocketmq_remoting::header::{GetMaxOffset, GetMinOffset, OffsetReply};
 use rocketmq_remoting::{FieldSink, Fields, Frame, Pool, Request};
 
 use super::IS_LOGICAL;
+use crate::config::ConfigError;
 use crate::front::{Outcome, codes};
 use crate::registration::Announcer;
 use crate::{Broker, QueueRef};
@@ -21,13 +22,14 @@ const PRUNING_PERIOD: Duration = Duration::from_mins(10);
 #[derive(Clone)]
 pub(in crate::front) struct Peers {
     announcer: Announcer,
-    pool: Arc<Pool>,
+    /// A broker that trusts no authority cannot call over TLS, and may never need to.
+    pool: Result<Arc<Pool>, ConfigError>,
     /// By broker name, until a call fails.
     addresses: Arc<Mutex<HashMap<String, String>>>,
 }
 
 impl Peers {
-    pub fn new(announcer: Announcer, pool: Arc<Pool>) -> Self {
+    pub fn new(announcer: Announcer, pool: Result<Arc<Pool>, ConfigError>) -> Self {
         Self { announcer, pool, addresses: Arc::default() }
     }
 
@@ -42,6 +44,7 @@ impl Peers {
         let failed = |why: &dyn std::fmt::Display| {
             codes::failed(format!("{name} holds an earlier part of the queue: {why}"))
         };
+        let pool = self.pool.as_ref().map_err(|error| failed(error))?;
         let known = self.addresses.lock().get(name).cloned();
         let address = match known {
             Some(address) => address,
@@ -55,7 +58,7 @@ impl Peers {
         let mut fields = Fields::default();
         request.write_fields(&mut fields);
         fields.put(IS_LOGICAL, "false");
-        let reply = self.pool.call(&address, &(request.code(), &fields), &[], PATIENCE).await;
+        let reply = pool.call(&address, &(request.code(), &fields), &[], PATIENCE).await;
         match reply {
             Ok(_) => self.addresses.lock().insert(name.clone(), address),
             Err(_) => self.addresses.lock().remove(name),
