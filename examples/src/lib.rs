@@ -29,11 +29,13 @@ impl Settings {
     }
 }
 
-/// Prints why a program failed, if it did.
-pub fn exit_code(outcome: Result<(), BoxError>) -> ExitCode {
-    outcome
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+/// Runs `program` with the command line's arguments, and prints why it failed, if it did.
+#[tokio::main(flavor = "current_thread")]
+pub async fn run_program<A: clap::Parser>(
+    program: impl AsyncFnOnce(A) -> Result<(), BoxError>,
+) -> ExitCode {
+    let outcome = program(A::parse()).await.inspect_err(|error| eprintln!("error: {error}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 /// Catches Ctrl-C and SIGTERM from now on, and resolves at the first.

@@ -11,7 +11,7 @@ use axum::routing::{get, patch, post};
 use clap::Parser;
 use rocketmq_dubbo::{BoxError, Bytes, Call, CallError, Consumer, ConsumerConfig};
 use rocketmq_examples::catalog::{CatalogProviderApiClient, CustomerCommandApiClient};
-use rocketmq_examples::{Settings, exit_code, stop_signal};
+use rocketmq_examples::{Settings, run_program, stop_signal};
 use tokio::net::TcpListener;
 
 /// An HTTP gateway to the catalog interfaces
@@ -34,9 +34,8 @@ struct Clients {
     customers: CustomerCommandApiClient,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    exit_code(run(Args::parse()).await)
+fn main() -> ExitCode {
+    run_program(run)
 }
 
 async fn run(args: Args) -> Result<(), BoxError> {

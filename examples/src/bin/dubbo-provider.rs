@@ -7,7 +7,7 @@ use clap::Parser;
 use rocketmq_dubbo::config::ExecutorConfig;
 use rocketmq_dubbo::{BoxError, Bytes, Protocol, Provider, ProviderConfig};
 use rocketmq_examples::catalog::*;
-use rocketmq_examples::{Settings, exit_code, stop_signal};
+use rocketmq_examples::{Settings, run_program, stop_signal};
 
 const CATALOG: &str =
     r#"{"categories":[{"name":"Tea","items":[{"sku":"T-1","name":"Longjing","price":12.50}]}]}"#;
@@ -54,9 +54,8 @@ struct Args {
     settings: Settings,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    exit_code(run(Args::parse()).await)
+fn main() -> ExitCode {
+    run_program(run)
 }
 
 async fn run(args: Args) -> Result<(), BoxError> {

@@ -7,7 +7,7 @@ use clap::Parser;
 use r2d2_sqlite::SqliteConnectionManager;
 use r2d2_sqlite::rusqlite::{self, OptionalExtension, Params};
 use rocketmq_dubbo::{BoxError, Bytes, JavaException, Provider, ProviderConfig};
-use rocketmq_examples::{Settings, exit_code, stop_signal};
+use rocketmq_examples::{Settings, run_program, stop_signal};
 
 type Pool = r2d2::Pool<SqliteConnectionManager>;
 type Json = Result<Bytes, JavaException>;
@@ -73,9 +73,8 @@ struct Args {
     settings: Settings,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    exit_code(run(Args::parse()).await)
+fn main() -> ExitCode {
+    run_program(run)
 }
 
 async fn run(args: Args) -> Result<(), BoxError> {
