@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use rocketmq_common::compression::{self, InflateError};
-use rocketmq_common::{Properties, PropertiesBuf, Timestamp, property};
+use rocketmq_common::{MAX_DELAY, Properties, PropertiesBuf, Timestamp, property};
 
 use super::check;
 use super::outgoing::is_system_property;
@@ -14,11 +14,8 @@ use crate::{ProxyError, ProxyResult};
 
 const MAX_USER_PROPERTIES: usize = 128;
 const MAX_USER_PROPERTY_BYTES: usize = 16 << 10;
-/// Leaves the broker room for properties of its own.
-const MAX_PROPERTY_BYTES: usize = Properties::MAX_BYTES - 1024;
 const MAX_MESSAGE_GROUP_BYTES: usize = 64;
 const MAX_MESSAGE_ID_BYTES: usize = 128;
-const MAX_DELAY_DAYS: u64 = 400;
 const MAX_RECOVERY: Duration = Duration::from_secs(60 * 60);
 
 /// A valid message.
@@ -53,8 +50,9 @@ impl<'a> Incoming<'a> {
         if kind == MessageType::Transaction {
             put_transaction(check::name_of(&message.topic), system, &mut properties)?;
         }
-        if properties.view().as_str().len() > MAX_PROPERTY_BYTES {
-            let problem = format_args!("with tag and keys they exceed {MAX_PROPERTY_BYTES} bytes");
+        if properties.view().as_str().len() > Properties::MAX_SENT_BYTES {
+            let problem =
+                format_args!("with tag and keys they exceed {} bytes", Properties::MAX_SENT_BYTES);
             return Err(ProxyError::field(
                 Code::MessagePropertiesTooLarge,
                 "user_properties",
@@ -206,8 +204,8 @@ fn put_schedule(
     out: &mut PropertiesBuf,
 ) -> ProxyResult<()> {
     if let Some(due) = system.delivery_timestamp.map(check::timestamp) {
-        if due.since(now) > Duration::from_secs(MAX_DELAY_DAYS * 24 * 60 * 60) {
-            let problem = format_args!("is more than {MAX_DELAY_DAYS} days ahead");
+        if due.since(now) > MAX_DELAY {
+            let problem = format_args!("is more than {} days ahead", MAX_DELAY.as_secs() / 86_400);
             return Err(ProxyError::field(
                 Code::IllegalDeliveryTime,
                 "delivery_timestamp",

@@ -81,7 +81,7 @@ async fn a_bad_message_is_refused_with_its_whole_batch() {
             MessagePropertiesTooLarge,
             "user_properties",
         ),
-        (edited(|it| it.keys = vec!["k".repeat(40_000)]), MessagePropertiesTooLarge, "keys"),
+        (edited(|it| it.keys = vec!["k".repeat(31_000)]), MessagePropertiesTooLarge, "keys"),
     ] {
         assert_refused(client.try_send(vec![message("good"), bad]).await.status, code, field);
     }
