@@ -10,7 +10,7 @@ use rocketmq_stack::broker::config::{
     Advertised, BrokerConfig, FlushDiskType, Source, ValidatedBrokerConfig,
 };
 use rocketmq_stack::runtime::BoxError;
-use rocketmq_stack::runtime::process::{Environment, Process, print_line};
+use rocketmq_stack::runtime::process::{Environment, print_line};
 use rocketmq_stack::{Ports, Standalone, StandaloneError};
 
 use crate::console;
@@ -65,20 +65,16 @@ pub async fn run(args: Args) -> Result<(), BoxError> {
     let mut file = args.config.as_deref().map(|path| Source::read(path, None)).transpose()?;
     let bridge = file.as_mut().map(BridgeConfig::take_from).transpose()?.flatten();
     let config = args.broker_config(file, &environment)?;
-    let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
     let security = config.sections().security.clone();
     let console = args.console(&security);
-    let mut binds = config.bind_addresses();
-    binds.extend(console.as_ref().map(console::Options::bind));
-    let process = Process::start_with(&environment, &binds, security.protection())?;
+    let binds = Vec::from_iter(console.as_ref().map(console::Options::bind));
+    let (broker, process) =
+        Builder::for_binary(config, &environment, args.log_filter.as_deref(), &binds)?;
     let console = console.map(console::Options::listen).transpose()?;
 
-    let broker = Builder::new(process.context.child("broker"), telemetry)
-        .with_validated_config(config)
-        .build();
     let start = async {
         let mut server = Standalone::start_with(
-            broker,
+            broker.build(),
             Ports { namesrv: args.namesrv_port, grpc: args.grpc_port },
             &process.context,
         )

@@ -95,13 +95,10 @@ async fn run(args: Args) -> Result<(), BoxError> {
         return Ok(());
     }
 
-    let telemetry = config.install_logging(&environment, args.log_filter.as_deref())?;
-    let process = config.start_process(&environment)?;
-    let broker = Builder::new(process.context.child("broker"), telemetry)
-        .with_validated_config(config)
-        .build();
+    let (broker, process) =
+        Builder::for_binary(config, &environment, args.log_filter.as_deref(), &[])?;
     let start = async {
-        let running = broker.initialize().await?.start().await?;
+        let running = broker.build().initialize().await?.start().await?;
         // Scripts written for Apache's broker wait for the words "boot success".
         let data = running.config().store_root().display();
         print_line(format_args!("RocketMQ is ready (boot success): {running}, data in {data}"));

@@ -30,6 +30,7 @@
 mod error;
 mod facade;
 mod listener;
+mod process;
 mod replicated;
 mod running;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use rocketmq_auth::MaintenancePolicy;
 use rocketmq_runtime::BoxError;
-use rocketmq_runtime::process::{Environment, Process};
 
 use super::{BrokerConfig, ConfigError, ValidatedBrokerConfig};
 
@@ -45,15 +44,6 @@ impl BrokerConfig {
 }
 
 impl ValidatedBrokerConfig {
-    /// For a binary: holds these settings to the security profile, and then starts the process.
-    pub fn start_process(&self, environment: &Environment) -> Result<Process, BoxError> {
-        Process::start_with(
-            environment,
-            &self.bind_addresses(),
-            self.sections().security.protection(),
-        )
-    }
-
     /// The maintenance policy and the directory of checkpoints, if maintenance is on. It blocks.
     pub(crate) fn open_maintenance(
         &self,

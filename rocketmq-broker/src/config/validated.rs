@@ -288,9 +288,9 @@ impl ValidatedBrokerConfig {
         &self.commit_log
     }
 
-    /// For a binary: logs to standard error and to files under the broker's root, and begins with
+    /// Logs to standard error and to files under the broker's root, and begins with
     /// the keys that have no effect. `flag` is the value of `--log-filter`.
-    pub fn install_logging(
+    pub(crate) fn install_logging(
         &self,
         environment: &Environment,
         flag: Option<&str>,
