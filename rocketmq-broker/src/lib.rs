@@ -55,7 +55,7 @@ pub use ledger::topic::{Terms, Traffic};
 pub use messaging::*;
 pub use pending::Pending;
 pub use rocketmq_store::{
-    Disk, Error as StoreError, Findings, Form, LocalDisk, MemoryDisk, Progress, SegmentFacts,
+    Disk, Error as StoreError, Findings, Form, LocalDisk, MemoryDisk, Progress, SegmentFacts, Space,
 };
 pub use settings::{Flush, Settings, StoreOptions};
 pub use survey::StoreSurvey;

@@ -86,6 +86,10 @@ instruments! {
     SOUND: Peak = "storage_up";
     /// The free bytes below which sends are refused.
     DISK_FLOOR: Peak = "storage_disk_floor" in "bytes";
+    /// The size of the file system that holds the log.
+    DISK_TOTAL: Peak = "storage_disk_total" in "bytes";
+    /// How much of it is free.
+    DISK_FREE: Peak = "storage_disk_free" in "bytes";
     /// 1 while segments reach the tier, and 0 while they do not.
     TIER_UP: Peak = "storage_tier_up";
 
@@ -141,6 +145,10 @@ impl Broker {
         report.add(LITE_TOPICS, &[], status.lite_topics as u64);
         report.add(LOG_SIZE, &STORAGE, status.log_bytes);
         report.add(DISK_FLOOR, &STORAGE, status.disk_floor);
+        if let Some(disk) = status.disk {
+            report.add(DISK_TOTAL, &STORAGE, disk.capacity);
+            report.add(DISK_FREE, &STORAGE, disk.free);
+        }
         if self.store().has_tier() {
             report.add(TIER_UP, &STORAGE, status.tier_failure.is_none().into());
         }

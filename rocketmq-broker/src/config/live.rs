@@ -65,11 +65,6 @@ impl LiveConfig {
         SCHEMA.to_properties(&self.config.lock())
     }
 
-    /// The directory of the log of messages, which validation fills in.
-    pub fn commit_log(&self) -> Option<PathBuf> {
-        self.config.lock().store.commit_log.clone()
-    }
-
     /// Applies all of `properties` or none of them.
     pub async fn update(&self, properties: &[u8]) -> Result<Pending<()>, Refusal> {
         // In force first, since a shorter retention is how a full disk gets room again.

@@ -4,17 +4,12 @@ use rocketmq_runtime::observe::Report;
 use tokio::time::timeout;
 
 use super::Front;
-use super::admin::disk_space;
 use crate::metrics::{AGE_BUDGET, STORAGE, report_replication};
 use crate::replication::NodeStatus;
 
 rocketmq_runtime::instruments! {
     /// The age of the oldest message.
     RESERVE_TIME: Peak = "storage_message_reserve_time" in "milliseconds";
-    /// The size of the file system that holds the log.
-    DISK_TOTAL: Peak = "storage_disk_total" in "bytes";
-    /// How much of it is free.
-    DISK_FREE: Peak = "storage_disk_free" in "bytes";
 }
 
 impl Front {
@@ -24,10 +19,6 @@ impl Front {
         let mut report = self.broker.report(report).await;
         report_replication(&mut report, node);
         self.statistics.latency.report(&mut report);
-        if let Some([total, free]) = disk_space(&self.config) {
-            report.add(DISK_TOTAL, &STORAGE, total);
-            report.add(DISK_FREE, &STORAGE, free);
-        }
         if let Ok(Ok(oldest)) = timeout(AGE_BUDGET, self.statistics.oldest_message()).await {
             report.add(RESERVE_TIME, &STORAGE, self.broker.age_millis(oldest));
         }

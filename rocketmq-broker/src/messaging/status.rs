@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use rocketmq_common::filter::Filter;
 use rocketmq_common::{GroupConfig, TopicConfig};
-
-use rocketmq_store::QueueId;
+use rocketmq_store::{QueueId, Space};
 
 use crate::ledger::topic::{TopicId, Traffic};
 use crate::ledger::track::Track;
@@ -21,6 +20,8 @@ pub struct Status {
     pub positions: Range<u64>,
     /// About how many bytes it takes, here or in a tier.
     pub log_bytes: u64,
+    /// Its file system as the store last measured it, unless that has no size.
+    pub disk: Option<Space>,
     /// The free bytes below which sends are refused.
     pub disk_floor: u64,
     /// Why segments are not reaching the tier, if they are not.
@@ -104,10 +105,12 @@ impl Broker {
     /// The broker as a whole.
     pub fn status(&self) -> Status {
         let locked = self.lock();
+        let (space, disk_floor) = locked.log.space();
         Status {
             positions: locked.log.positions(),
             log_bytes: locked.log.size(),
-            disk_floor: locked.log.space().1,
+            disk: (space != Space::UNLIMITED).then_some(space),
+            disk_floor,
             tier_failure: self.0.tier_failure.lock().clone(),
             unstored_bytes: locked.log.mark().saturating_sub(self.progress().stored()),
             pending_timers: locked.log.pending_timers(),

@@ -187,6 +187,8 @@ async fn a_full_disk_refuses_sends_serves_consumers_holds_timers_back_and_recove
         }
     };
     assert_refused!(refusal, Error::Store(StoreError::DiskFull { .. }), "the disk is nearly full");
+    let disk = rig.status().disk.unwrap();
+    assert!(disk.capacity == 16 << 20 && disk.free < 4 << 20, "operators are told {disk:?}");
     // Others take what tidying would win back.
     rig.disk.resize(rig.disk.space().unwrap().capacity - (512 << 10));
 

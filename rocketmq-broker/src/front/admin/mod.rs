@@ -15,7 +15,6 @@ mod topics;
 pub(crate) use logging::LogControl;
 pub(super) use pages::Pages;
 pub(super) use replication::{epochs, ha_status};
-pub(super) use runtime::disk_space;
 pub(super) use statistics::Statistics;
 
 use super::{Outcome, Session};

@@ -7,7 +7,6 @@ use rocketmq_remoting::{Frame, Reply, VERSION, header};
 
 use super::logging::is_about_logging;
 use super::statistics::{Counter, DAY, Gain, HOUR, MINUTE, SAMPLE_PERIOD, TEN_MINUTES};
-use crate::config::LiveConfig;
 use crate::front::{Outcome, Session, codes, confirm};
 
 /// Queues, threads, buffers and delays that Apache's broker has and this one lacks. The exporter
@@ -83,7 +82,7 @@ impl Session {
             put(key, &figure);
         }
 
-        let [total, free] = disk_space(&self.config).unwrap_or_default();
+        let (total, free) = status.disk.map_or((0, 0), |disk| (disk.capacity, disk.free));
         let used = total.saturating_sub(free) as f64 / total.max(1) as f64;
         let [total, free] = [total, free].map(|bytes| bytes as f64 / f64::from(1 << 30));
         put("commitLogDiskRatio", &format!("{used:.2}"));
@@ -148,10 +147,4 @@ impl Session {
             });
         Ok(Reply::ok().json(&BrokerStats { minute, hour, day }))
     }
-}
-
-/// The bytes that the log's file system has in all, and free. A log in memory has none.
-pub(in crate::front) fn disk_space(config: &LiveConfig) -> Option<[u64; 2]> {
-    let disk = rustix::fs::statvfs(config.commit_log()?).ok()?;
-    Some([disk.f_blocks, disk.f_bavail].map(|blocks| blocks * disk.f_frsize))
 }
