@@ -43,7 +43,7 @@ impl Gatekeeper {
                 let (guard, request, peer) = owned();
                 ControlFlow::Break(responder.later(admin::answer(guard, code, request, peer)))
             }
-            Some(code) if rules::is_long_poll(code) => {
+            Some(code) if code.is_long_poll() => {
                 let (guard, request, peer) = owned();
                 ControlFlow::Continue(responder.wrapped(move |poll| async move {
                     tokio::select! {

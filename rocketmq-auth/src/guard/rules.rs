@@ -360,12 +360,6 @@ pub(super) fn is_maintenance(code: RequestCode) -> bool {
     )
 }
 
-/// Whether it may wait for messages, and so outlast the right to it.
-pub(super) fn is_long_poll(code: RequestCode) -> bool {
-    use RequestCode::*;
-    matches!(code, Pull | LitePull | Pop | PopLite | Notification)
-}
-
 /// Whether it belongs in the audit log. What brokers repeat to stay registered does not, and
 /// changes to users are logged once they are made.
 pub(super) fn is_audited(code: RequestCode, needs: &Needs) -> bool {
