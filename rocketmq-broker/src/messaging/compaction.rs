@@ -11,7 +11,6 @@ use rocketmq_common::{Record, Timestamp, property};
 use rocketmq_store::QueueId;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::attributes;
 use super::budget::Budget;
 use crate::Broker;
 use crate::error::Result;
@@ -104,7 +103,7 @@ impl Broker {
     /// The queues of each, with their offsets.
     fn compacted_topics(&self) -> Vec<Vec<(QueueId, Range<u64>)>> {
         let locked = self.lock();
-        let topics = locked.state.topics.values().filter(|it| attributes::is_compacted(&it.config));
+        let topics = locked.state.topics.values().filter(|it| it.config.is_compacted());
         let with_offsets = |queue| (queue, locked.log.offsets(queue));
         topics
             .map(|it| (0..it.queues).map(|n| it.id.queue(n)).map(with_offsets).collect())

@@ -11,7 +11,7 @@ use super::send::NewTopic;
 use super::static_topics;
 use crate::error::{Error, Result};
 use crate::ledger::topic::{MAX_QUEUES, TopicId};
-use crate::ledger::{Change, Locked};
+use crate::ledger::{Change, Ledger, Locked};
 use crate::{Broker, Pending};
 
 const MAX_TOPICS: usize = 1_000_000;
@@ -60,9 +60,7 @@ impl Broker {
         config.attributes =
             attributes::update(attributes::OF_TOPICS, attributes, config.attributes)?;
         // Either way round, the change would remove messages that were sent to be kept.
-        if current
-            .is_some_and(|it| attributes::is_compacted(&it) != attributes::is_compacted(&config))
-        {
+        if current.is_some_and(|it| it.is_compacted() != config.is_compacted()) {
             return Err(Error::Invalid(
                 "cleanup.policy is set when a topic is made, and cannot change".into(),
             ));
@@ -103,6 +101,11 @@ impl Broker {
     /// One topic.
     pub fn topic(&self, name: &str) -> Result<Arc<TopicConfig>> {
         Ok(self.lock().state.topic(name)?.config.clone())
+    }
+
+    /// The topic that a first send to `name` would create, unless the settings rule that out.
+    pub fn topic_to_be(&self, name: &str) -> Result<TopicConfig> {
+        modelled(&self.lock().state, name, NewTopic::default())
     }
 
     /// Every topic, in order of name.
@@ -175,16 +178,7 @@ impl Broker {
         new: NewTopic,
     ) -> Result<TopicId> {
         name::check_topic(name)?;
-        let template = locked.state.topic(new.template).ok().map(|topic| &topic.config);
-        let Some(template) = template.filter(|model| model.permission.allows(Permission::INHERIT))
-        else {
-            return Err(Error::TopicNotFound(name.to_owned()));
-        };
-        let queues = new.queues.min(template.write_queues).max(1);
-        let config = TopicConfig {
-            permission: Permission(template.permission.0 & !Permission::INHERIT.0),
-            ..TopicConfig::new(name, queues).of_type(MessageType::Mixed)
-        };
+        let config = modelled(&locked.state, name, new)?;
         self.store_topic(locked, config)
     }
 
@@ -229,4 +223,16 @@ impl Broker {
         }
         self.announce_topics(None);
     }
+}
+
+/// A topic after a template, which must allow that.
+fn modelled(ledger: &Ledger, name: &str, new: NewTopic) -> Result<TopicConfig> {
+    let template = ledger.topic(new.template).ok().map(|topic| &topic.config);
+    let template = template.filter(|model| model.permission.allows(Permission::INHERIT));
+    let template = template.ok_or_else(|| Error::TopicNotFound(name.to_owned()))?;
+    let queues = new.queues.min(template.write_queues).max(1);
+    Ok(TopicConfig {
+        permission: Permission(template.permission.0 & !Permission::INHERIT.0),
+        ..TopicConfig::new(name, queues).of_type(MessageType::Mixed)
+    })
 }

@@ -16,8 +16,7 @@ use rocketmq_broker::{
     PopFrom, PullStatus, QueueRef, SendOptions, Start,
 };
 use rocketmq_common::{
-    GroupConfig, Message, MessageQueue, MessageType, Permission, RecallHandle, Receipt, Records,
-    Timestamp, TopicConfig, name,
+    GroupConfig, Message, MessageQueue, Permission, RecallHandle, Receipt, Records, Timestamp,
 };
 use tokio::time::{Instant, timeout_at};
 
@@ -107,14 +106,7 @@ impl ServiceManager for LocalServiceManager {
     async fn route(&self, topic: &str) -> ProxyResult<Arc<Route>> {
         let (config, provisional) = match self.broker.topic(topic) {
             Ok(config) => (config, false),
-            Err(missing) => {
-                let template = self.broker.topic(name::AUTO_CREATE_TOPIC).ok();
-                let is_open = self.broker.settings().auto_create_topics;
-                let template =
-                    template.filter(|it| is_open && it.permission.allows(Permission::INHERIT));
-                let config = TopicConfig::new(topic, template.ok_or(missing)?.write_queues);
-                (Arc::new(config.of_type(MessageType::Mixed)), true)
-            }
+            Err(_) => (Arc::new(self.broker.topic_to_be(topic)?), true),
         };
         let permission = Permission(config.permission.0 & self.broker.settings().permission.0);
         let queues =
