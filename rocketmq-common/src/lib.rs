@@ -1,5 +1,5 @@
 //! The vocabulary that every other crate speaks: messages and their record layout, names, ids,
-//! queues, filters and the clock. Nothing here does I/O.
+//! queues, filters and the clock. Its only I/O is making directories.
 //!
 //! ```
 //! use rocketmq_common::{Message, Record, Stamp, property};
@@ -17,6 +17,7 @@
 mod clock;
 #[cfg(feature = "compression")]
 pub mod compression;
+mod directory;
 pub mod filter;
 mod group;
 mod ids;
@@ -32,6 +33,9 @@ pub mod sys_flag;
 mod topic;
 
 pub use clock::{Clock, Timestamp};
+pub use directory::create_directory;
+#[cfg(unix)]
+pub use directory::create_private_directory;
 pub use group::{DELAY_LEVELS, GroupConfig, MAX_DELAY, RetryPolicy};
 pub use ids::{IdError, OffsetId, RecallHandle, UniqueIds};
 pub use message::{Message, Stamp};

@@ -43,12 +43,13 @@ mod side;
 mod telemetry;
 
 pub use context::{ChildServiceContext, ServiceContext, TaskGuard};
-pub use directory::{DEFAULT_DATA_DIRECTORY, create_directory, replace_file};
+pub use directory::{DEFAULT_DATA_DIRECTORY, replace_file};
 pub use lifecycle::{
     DEFAULT_SHUTDOWN_TIMEOUT, LifecycleError, Phase, ReadinessCheck, Service, ServiceLifecycle,
 };
 pub use listen::{ListenError, listen};
 pub use report::{ComponentReport, Outcome, ShutdownReport};
+pub use rocketmq_common::create_directory;
 pub use side::SideThreads;
 pub use telemetry::{LogFilter, TelemetryError, TelemetryRuntimeGuard};
 

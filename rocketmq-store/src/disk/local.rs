@@ -1,9 +1,11 @@
 //! A store's directory on a real file system.
 
-use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
+use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+use rocketmq_common::create_private_directory;
 
 use super::{Access, Disk, Draft, File, FileName, Folder, Space};
 use crate::buffer::BLOCK;
@@ -83,7 +85,8 @@ impl LocalDisk {
     fn lock(root: &Path, log: PathBuf) -> Result<Self> {
         let derived = root.join("derived");
         let provide = |directory: &Path| {
-            create_durably(directory).map_err(|cause| Error::io("create", directory, cause))?;
+            create_private_directory(directory)
+                .map_err(|cause| Error::io("create", directory, cause))?;
             lock(root, directory)
         };
         refuse_apache_store(&log)?;
@@ -113,16 +116,6 @@ fn lock(root: &Path, directory: &Path) -> Result<fs::File> {
         Err(TryLockError::WouldBlock) => Err(Error::Locked(root.to_owned())),
         Err(TryLockError::Error(cause)) => Err(Error::io("lock", directory, cause)),
     }
-}
-
-/// Creates `directory` for this user alone, and its parents, so that a power cut cannot take it,
-/// and the log with it. One that exists keeps its mode.
-pub(crate) fn create_durably(directory: &Path) -> io::Result<()> {
-    let directory = std::path::absolute(directory)?;
-    let new: Vec<_> = directory.ancestors().take_while(|path| !path.exists()).collect();
-    directory.parent().map(fs::create_dir_all).transpose()?;
-    DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
-    new.iter().filter_map(|path| path.parent()).try_for_each(|at| fs::File::open(at)?.sync_all())
 }
 
 fn refuse_apache_store(log: &Path) -> Result<()> {

@@ -7,8 +7,6 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 pub use local::LocalDisk;
-#[cfg(feature = "tier")]
-pub(crate) use local::create_durably;
 pub use memory::MemoryDisk;
 
 /// The two directories of a store.

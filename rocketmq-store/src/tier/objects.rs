@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::bucket::Bucket;
 use super::if_found;
 use super::receipt::{self, Receipt};
-use crate::disk::{Disk, File, create_durably};
+use crate::disk::{Disk, File};
 
 const PART_BYTES: u64 = 4 << 20;
 /// How long a call may take that nobody waits for.
@@ -216,7 +216,7 @@ impl Objects {
     /// Copies `file` to the tier, and reads it back.
     pub fn upload(&self, receipt: &Receipt, file: &dyn File) -> io::Result<()> {
         let interruption = self.interruption();
-        self.in_directory(&self.folder()?, create_durably)?;
+        self.in_directory(&self.folder()?, rocketmq_common::create_private_directory)?;
         for (part, offset, size) in parts(receipt) {
             let mut bytes = vec![0; size as usize];
             file.read_at(&mut bytes, offset)?;
