@@ -63,10 +63,12 @@ impl<V: Clone + Default> Watched<V> {
         self.0.lock().drain().for_each(|(_, slot)| slot.readers.wake());
     }
 
-    /// The value has changed to this.
+    /// The value has changed to this, unless the one that is known `is_newer`.
     #[cfg(feature = "nacos")]
-    pub fn replace(&self, key: &str, value: V) {
-        if let Some(slot) = self.0.lock().get_mut(key) {
+    pub fn replace(&self, key: &str, value: V, is_newer: impl FnOnce(&V) -> bool) {
+        if let Some(slot) = self.0.lock().get_mut(key)
+            && !slot.value.get().is_some_and(is_newer)
+        {
             slot.value = Arc::new(value.into());
             slot.readers.wake();
         }

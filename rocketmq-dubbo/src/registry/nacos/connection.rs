@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 use prost::Message;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::registry::records::host_and_port;
@@ -23,6 +24,7 @@ const PORT_OFFSET: u16 = 1000;
 const LARGEST_MESSAGE: usize = 64 << 20;
 const WINDOW_BYTES: u32 = 1 << 20;
 const UNREGISTERED: u64 = 301;
+const NO_RIGHT: u64 = 403;
 
 #[derive(Message)]
 struct Payload {
@@ -67,6 +69,8 @@ pub(super) struct Connection {
     address: String,
     client_ip: String,
     pub access_token: RwLock<Option<String>>,
+    /// Rung when the server has not accepted the token.
+    pub denied: Notify,
     _driver: AbortOnDropHandle<Result<(), h2::Error>>,
 }
 
@@ -89,7 +93,8 @@ impl Connection {
             .handshake(socket)
             .await?;
         let _driver = AbortOnDropHandle::new(tokio::spawn(driver));
-        let this = Self { streams, address, client_ip, access_token: None.into(), _driver };
+        let (access_token, denied) = (None.into(), Notify::new());
+        let this = Self { streams, address, client_ip, access_token, denied, _driver };
 
         this.request("ServerCheckRequest", json!({})).await?;
         let (response, mut stream) = this.begin("BiRequestStream/requestBiStream").await?;
@@ -118,6 +123,9 @@ impl Connection {
             return Ok(reply);
         }
         let code = reply["errorCode"].as_u64().unwrap_or(0);
+        if code == NO_RIGHT {
+            self.denied.notify_one();
+        }
         let message = reply["message"].as_str().unwrap_or_default().into();
         Err(Refused { request: kind, code, message }.into())
     }
@@ -150,34 +158,37 @@ impl Connection {
     }
 
     fn frame(&self, kind: &str, body: &Value) -> Bytes {
-        let token = self.access_token.read().clone();
-        let payload = Payload {
-            metadata: Some(Metadata {
-                kind: kind.into(),
-                headers: token.map(|token| ("accessToken".into(), token)).into_iter().collect(),
-                client_ip: self.client_ip.clone(),
-            }),
-            body: Some(Body { json: body.to_string().into() }),
-        };
-        let mut frame = vec![0];
-        frame.put_u32(payload.encoded_len() as u32);
-        frame.extend(payload.encode_to_vec());
-        frame.into()
+        frame(kind, body, self.access_token.read().clone(), &self.client_ip)
     }
 }
 
-struct Messages {
+pub(super) fn frame(kind: &str, body: &Value, token: Option<String>, client_ip: &str) -> Bytes {
+    let payload = Payload {
+        metadata: Some(Metadata {
+            kind: kind.into(),
+            headers: token.map(|token| ("accessToken".into(), token)).into_iter().collect(),
+            client_ip: client_ip.into(),
+        }),
+        body: Some(Body { json: body.to_string().into() }),
+    };
+    let mut frame = vec![0];
+    frame.put_u32(payload.encoded_len() as u32);
+    frame.extend(payload.encode_to_vec());
+    frame.into()
+}
+
+pub(super) struct Messages {
     stream: RecvStream,
     buffer: BytesMut,
 }
 
 impl Messages {
-    fn new(stream: RecvStream) -> Self {
+    pub fn new(stream: RecvStream) -> Self {
         Self { stream, buffer: BytesMut::new() }
     }
 
     /// The kind and the body of the next message.
-    async fn next(&mut self) -> Result<(String, Value)> {
+    pub async fn next(&mut self) -> Result<(String, Value)> {
         let length = self.take(5).await?.split_off(1).get_u32() as usize;
         if length > LARGEST_MESSAGE {
             return Err(format!("a message of {length} bytes is too large").into());

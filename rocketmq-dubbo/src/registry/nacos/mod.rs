@@ -11,6 +11,8 @@
 //! and tokens, writes under the home directory, and cannot be closed.
 
 mod connection;
+#[cfg(test)]
+mod fake;
 mod login;
 
 use std::convert::Infallible;
@@ -21,7 +23,7 @@ use async_trait::async_trait;
 use futures_util::future::{try_join, try_join_all, try_join4};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use self::connection::{Connection, is_refusal};
 use super::matching::covers;
@@ -37,7 +39,8 @@ const NO_SUCH_CONFIG: u64 = 300;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A push can be lost, and there is none for a new service. So everything is read again this often.
 const BEATS_PER_READING: usize = 6;
-const NAMES_PER_PAGE: usize = 1000;
+/// An account that lacks a right is refused whatever its token, and must not log in without end.
+const PAUSE_BETWEEN_DENIALS: Duration = Duration::from_secs(60);
 
 /// An instance of a Nacos service.
 #[derive(Deserialize)]
@@ -66,6 +69,10 @@ fn hosts_of(service: &Value) -> Hosts {
     service["hosts"].as_array().into_iter().flatten().map(parse).collect()
 }
 
+fn time_of(service: &Value) -> u64 {
+    service["lastRefTime"].as_u64().unwrap_or(0)
+}
+
 /// The service that a push is about, and its instances. A push with no list does not empty it.
 fn pushed_hosts(body: &Value) -> Option<(&str, Hosts)> {
     let service = &body["serviceInfo"];
@@ -77,7 +84,8 @@ struct Nacos {
     server: String,
     naming: Connection,
     configs: Connection,
-    hosts: Watched<Hosts>,
+    /// With the server's time for each list.
+    hosts: Watched<(u64, Hosts)>,
     mappings: Watched<String>,
     names: Watched<Arc<[String]>>,
 }
@@ -148,8 +156,17 @@ impl Nacos {
     }
 
     async fn stay_logged_in(&self, mut renewal: Duration) -> Result<Infallible> {
+        let mut pause = Duration::ZERO;
         loop {
-            sleep(renewal).await;
+            let denial = async {
+                sleep(pause).await;
+                tokio::select! {
+                    () = self.naming.denied.notified() => {}
+                    () = self.configs.denied.notified() => {}
+                }
+            };
+            pause =
+                timeout(renewal, denial).await.map_or(Duration::ZERO, |()| PAUSE_BETWEEN_DENIALS);
             match within(self.config.timeout, self.log_in()).await {
                 Ok(next) => renewal = next,
                 Err(cause) => tracing::warn!(%cause, "cannot renew the login to Nacos"),
@@ -172,7 +189,11 @@ impl Nacos {
 
     fn handle_push(&self, name: &str, body: &Value) {
         match (name, pushed_hosts(body), body["dataId"].as_str()) {
-            ("NotifySubscriber", Some((service, hosts)), _) => self.hosts.replace(service, hosts),
+            ("NotifySubscriber", Some((service, hosts)), _) => {
+                // The server pushes from several threads, so an older list can come last.
+                let time = time_of(&body["serviceInfo"]);
+                self.hosts.replace(service, (time, hosts), |(known, _)| *known > time);
+            }
             ("ConfigChangeNotify", _, Some(interface)) => self.mappings.forget(interface),
             _ => {}
         }
@@ -194,24 +215,18 @@ impl Nacos {
         let subscribe = async {
             let body = json!({"subscribe": true, "clusters": ""});
             let reply = self.ask_naming("SubscribeServiceRequest", service, body).await?;
-            Ok(hosts_of(&reply["serviceInfo"]))
+            Ok((time_of(&reply["serviceInfo"]), hosts_of(&reply["serviceInfo"])))
         };
-        self.hosts.read(service, reader, subscribe).await
+        Ok(self.hosts.read(service, reader, subscribe).await?.1)
     }
 
     async fn names(&self, reader: &Reader) -> Result<Arc<[String]>> {
         let list = async {
-            let mut names = Vec::new();
-            for page in 1.. {
-                let body = json!({"pageNo": page, "pageSize": NAMES_PER_PAGE});
-                let reply = self.ask_naming("ServiceListRequest", "", body).await?;
-                let found = reply["serviceNames"].as_array().map_or(&[][..], Vec::as_slice);
-                names.extend(found.iter().filter_map(Value::as_str).map(String::from));
-                if found.len() < NAMES_PER_PAGE {
-                    break;
-                }
-            }
-            Ok(names.into())
+            // All at once: the server cuts each page from a new hash set, so pages do not add up.
+            let body = json!({"pageNo": 1, "pageSize": i32::MAX});
+            let reply = self.ask_naming("ServiceListRequest", "", body).await?;
+            let names = reply["serviceNames"].as_array().into_iter().flatten();
+            Ok(names.filter_map(Value::as_str).map(String::from).collect())
         };
         self.names.read("", reader, list).await
     }
@@ -365,5 +380,35 @@ mod tests {
         assert_eq!(listed(json!({"name": "shop", "hosts": []})), Some(0));
         assert_eq!(listed(json!({"name": "shop", "hosts": null})), None);
         assert_eq!(listed(json!({"name": "shop"})), None);
+    }
+
+    #[tokio::test]
+    async fn every_service_is_listed_although_the_server_keeps_them_in_no_order() {
+        let (_server, session) = fake::start(1).await;
+        let names = session.applications(&Reader::default()).await.unwrap();
+        assert_eq!(std::collections::BTreeSet::from_iter(names).len(), fake::SERVICES);
+    }
+
+    #[tokio::test]
+    async fn a_token_that_is_refused_is_replaced_without_waiting_for_its_end() {
+        let ((_server, session), reader) = (fake::start(2).await, Reader::default());
+        assert!(session.applications(&reader).await.is_err());
+        let accepted = async {
+            while session.applications(&reader).await.is_err() {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(Duration::from_secs(50), accepted).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_push_that_comes_late_does_not_undo_a_newer_one() {
+        let ((server, session), reader) = (fake::start(1).await, Reader::default());
+        assert!(session.instances("shop", &reader).await.unwrap().is_empty());
+        let one = host("10.0.0.1", 20880, &Parameters::new());
+        for (time, hosts) in [(2, json!([one])), (1, json!([]))] {
+            server.push(json!({"name": "shop", "lastRefTime": time, "hosts": hosts})).await;
+        }
+        assert_eq!(session.instances("shop", &reader).await.unwrap().len(), 1);
     }
 }
