@@ -186,6 +186,7 @@ impl SecurityConfig {
         };
         acl_files.extend(self.mounted.iter().map(|mounted| mounted.policy.clone()));
         let guard = Guard::open(Settings {
+            guesses: Default::default(),
             cluster: cluster.into(),
             clock,
             algorithm: access.algorithm,

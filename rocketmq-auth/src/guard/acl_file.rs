@@ -49,7 +49,11 @@ fn gather(path: &Path, depth: usize, contents: &mut Contents) -> Result<(), Conf
     let unreadable = |cause: std::io::Error| error(path, None, cause);
     if path.is_dir() {
         if depth == MAX_DIRECTORY_DEPTH {
-            return Err(error(path, None, "directories are nested too deeply"));
+            return Err(error(
+                path,
+                None,
+                format!("directories are nested more than {depth} deep"),
+            ));
         }
         let entries = fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let mut entries = entries.map_err(unreadable)?;

@@ -1,7 +1,7 @@
 //! The decision on one request: the address lists, then who it is, then what they may do.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -146,7 +146,7 @@ impl View {
             !is_strict && self.trusted.iter().chain(own_list).any(|list| list.contains(from));
 
         if !is_trusted && (is_strict || !settings.unauthenticated.has(attempt.envelope)) {
-            self.authenticate(proof.as_ref(), member)?;
+            self.authenticate(settings, from, proof.as_ref(), member)?;
             if let Envelope::Grpc(call) = attempt.envelope {
                 check_freshness(&call, settings.clock.now(), settings.max_skew)?;
             }
@@ -176,17 +176,33 @@ impl View {
     }
 
     /// The account that signed `attempt`, whatever the lists of exceptions say.
-    pub fn signer<'a>(&self, attempt: &Attempt<'a>) -> Option<(&'a str, &Account)> {
+    pub fn signer<'a>(
+        &self,
+        settings: &Settings,
+        attempt: &Attempt<'a>,
+    ) -> Option<(&'a str, &Account)> {
         let proof = attempt.proof()?;
         let member = self.members.get(proof.user)?;
-        self.authenticate(Some(&proof), Some(member)).ok().map(|()| (proof.user, &*member.account))
+        let signed = self.authenticate(settings, attempt.peer.ip(), Some(&proof), Some(member));
+        signed.ok().map(|()| (proof.user, &*member.account))
     }
 
-    fn authenticate(&self, proof: Option<&Proof>, member: Option<&Member>) -> Result<(), Denial> {
+    fn authenticate(
+        &self,
+        settings: &Settings,
+        from: IpAddr,
+        proof: Option<&Proof>,
+        member: Option<&Member>,
+    ) -> Result<(), Denial> {
         let problem = match (proof, member) {
             (None, _) => "the request has no credentials",
             (Some(proof), _) => {
-                let is_signed = proof.is_by(member.map_or(&self.decoy, |member| &member.key));
+                let key = member.map_or(&self.decoy, |member| &member.key);
+                let is_right = || proof.is_by(key) && member.is_some();
+                let is_signed = settings.guesses.check(from, proof.user, &settings.clock, is_right);
+                let is_signed = is_signed.ok_or(Denial::Unauthenticated(
+                    "this address has sent 100 wrong signatures; try again in a minute",
+                ))?;
                 match member.filter(|_| is_signed).map(|member| member.account.user_status) {
                     Some(UserStatus::Enabled) => return Ok(()),
                     Some(UserStatus::Disabled) => "the user is disabled",

@@ -137,7 +137,7 @@ impl MaintenancePolicy {
             (request.fields.get("operationId").unwrap_or_default(), number("deadlineUnixMillis"));
         let is_allowed = guard
             .view()
-            .signer(&attempt)
+            .signer(&guard.0.settings, &attempt)
             .is_some_and(|(name, _)| self.operators().any(|it| it == name))
             && !operation.is_empty()
             && number("policyVersion") == self.policy_version

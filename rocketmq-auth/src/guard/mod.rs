@@ -7,6 +7,7 @@
 mod acl_file;
 mod admin;
 mod gatekeeper;
+mod guesses;
 mod judge;
 mod maintenance;
 mod owners;
@@ -53,6 +54,7 @@ pub(crate) struct Settings {
     /// Without one, the roster is kept in memory.
     pub roster_file: Option<PathBuf>,
     pub acl_files: Vec<PathBuf>,
+    pub guesses: guesses::Guesses,
 }
 
 /// Judges requests. Clones share their users.
@@ -170,7 +172,9 @@ impl Guard {
 
     /// Whether a super user has signed `attempt`.
     pub fn is_super_user(&self, attempt: &Attempt) -> bool {
-        self.view().signer(attempt).is_some_and(|(_, it)| it.user_type == UserType::Super)
+        self.view()
+            .signer(&self.0.settings, attempt)
+            .is_some_and(|(_, it)| it.user_type == UserType::Super)
     }
 
     /// Waits until a request that was let through would no longer be.

@@ -257,3 +257,59 @@ fn a_grpc_call_must_be_as_fresh_as_the_settings_say() {
     assert_eq!(times.map(|time| passes("Heartbeat", time)), [false, true, true, false, false]);
     assert!(!passes("AnRpcWithoutARule", times[1]));
 }
+
+#[test]
+fn an_address_gets_a_hundred_guesses_a_minute_unless_it_has_shown_that_it_knows_the_password() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(Timestamp(60_000)));
+    let guard = config(directory.path()).open("main", clock.clone()).unwrap().guard.unwrap();
+    let [right, wrong] = ["its secret", "a guess"].map(|it| send(Some(("admin", it)), "orders"));
+    let guess = |from, count| assert!((0..count).all(|_| !passes_from(&guard, &wrong, from)));
+
+    guess([10, 0, 0, 1], 99);
+    assert!(passes_from(&guard, &right, [10, 0, 0, 1]));
+    guess([10, 0, 0, 1], 200);
+    assert!(passes_from(&guard, &right, [10, 0, 0, 1]));
+
+    clock.advance(Duration::from_mins(1));
+    guess([10, 0, 0, 2], 100);
+    let denial = guard.check(Attempt::remoting(&right, ([10, 0, 0, 2], 1).into())).unwrap_err();
+    assert!(denial.to_string().contains("100 wrong signatures"), "{denial}");
+    clock.advance(Duration::from_mins(1));
+    assert!(passes_from(&guard, &right, [10, 0, 0, 2]));
+}
+
+#[test]
+fn an_acl_file_and_the_roster_are_taken_up_to_their_limits_and_then_refused_by_name() {
+    let (guard, directory) = with_acl_file(b"accounts: []");
+    let problem = |text: String| {
+        fs::write(directory.path().join("plain_acl.yml"), text).unwrap();
+        guard.reload_acl_files().err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    let padded = |bytes: usize| "accounts: []\n".to_owned() + &"#".repeat(bytes - 13);
+    assert_eq!(problem(padded(8 << 20)), "");
+    assert!(problem(padded((8 << 20) + 1)).contains("8 MiB"));
+
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    assert!(!problem(nested(8)).contains("nested"));
+    assert!(problem(nested(9)).contains("nested more than 8 deep"));
+
+    // An alias counts each time that it is used.
+    let accounts = |count| {
+        let first = format!(
+            "accounts:\n- {{accessKey: a, secretKey: s, topicPerms: &p [{}]}}\n",
+            ["t=PUB"; 999].join(",")
+        );
+        (1..count).fold(first, |text, n| {
+            text + &format!("- {{accessKey: a{n}, secretKey: s, topicPerms: *p}}\n")
+        })
+    };
+    assert_eq!(problem(accounts(200)), "");
+    assert!(problem(accounts(201)).contains("more than 200000 accounts and permissions"));
+
+    let account = Account { password: "x".repeat(8 << 20).into(), ..Account::default() };
+    let refusal = guard.edit(|roster| {
+        roster.users.insert("large".into(), account.into());
+        Ok(())
+    });
+    assert!(refusal.unwrap_err().to_string().contains("8 MiB"));
+}

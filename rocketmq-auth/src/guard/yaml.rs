@@ -50,7 +50,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Fault> {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 open.push((items.len(), line, anchor));
                 if open.len() > MAX_DEPTH {
-                    return Err((line, "this is nested too deeply".into()));
+                    return Err((line, format!("this is nested more than {MAX_DEPTH} deep")));
                 }
                 continue;
             }
