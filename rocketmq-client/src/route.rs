@@ -3,6 +3,9 @@
 use rocketmq_common::{MessageQueue, Permission, sharding};
 use rocketmq_remoting::body::{self, QueueData};
 
+/// The most queues of a topic on one broker. A route could claim more than memory can list.
+const MAX_QUEUES: u32 = 1 << 16;
+
 /// The queues of a topic, as a name server described them.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Route {
@@ -16,6 +19,10 @@ pub struct Route {
 impl Route {
     pub(crate) fn new(topic: &str, mut data: body::Route) -> Self {
         data.queues.sort_by(|a, b| a.broker_name.cmp(&b.broker_name));
+        for QueueData { read_queues, write_queues, .. } in &mut data.queues {
+            *read_queues = MAX_QUEUES.min(*read_queues);
+            *write_queues = MAX_QUEUES.min(*write_queues);
+        }
         let has_master = |queues: &&QueueData| {
             let mut brokers = data.brokers.iter();
             brokers.any(|each| each.broker_name == queues.broker_name && each.master().is_some())
@@ -141,6 +148,20 @@ mod tests {
     }
 
     const OPEN: Permission = Permission::READ_WRITE;
+
+    #[test]
+    fn a_route_that_claims_billions_of_queues_is_cut_to_what_a_broker_can_have() {
+        let queues = QueueData {
+            broker_name: "a".into(),
+            read_queues: u32::MAX,
+            write_queues: 0,
+            permission: Permission::READ,
+            sys_flag: 0,
+        };
+        let route =
+            Route::new("orders", body::Route { queues: vec![queues], ..Default::default() });
+        assert_eq!(route.readable_queues().len(), 65_536);
+    }
 
     #[test]
     fn turns_skip_brokers_that_are_read_only_or_have_no_master() {

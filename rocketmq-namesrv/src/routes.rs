@@ -18,9 +18,21 @@ use crate::registration::Topics;
 const MASTER: u64 = 0;
 const DEFAULT_SILENCE: Duration = Duration::from_secs(120);
 
-#[derive(Default)]
+const MAX_BROKERS: usize = 10_000;
+/// Each topic counts once for each broker name that has it.
+const MAX_ROUTES: usize = 10_000_000;
+const MAX_NAME_BYTES: usize = 1024;
+
 pub(crate) struct Routes {
     sets: BTreeMap<String, ReplicaSet>,
+    max_brokers: usize,
+    max_routes: usize,
+}
+
+impl Default for Routes {
+    fn default() -> Self {
+        Self { sets: BTreeMap::new(), max_brokers: MAX_BROKERS, max_routes: MAX_ROUTES }
+    }
 }
 
 /// The brokers that share one name: a master and its replicas.
@@ -71,6 +83,10 @@ pub(crate) enum Rejected {
     Superseded,
     #[error("the broker {0:?} must first register with all its topics")]
     Unknown(String),
+    #[error("a name or an address has {0} bytes, and the limit is {MAX_NAME_BYTES}")]
+    LongName(usize),
+    #[error("the name server cannot hold more than {0} {1}")]
+    Full(usize, &'static str),
 }
 
 /// What depends on who asks.
@@ -98,6 +114,7 @@ impl Routes {
         now: Instant,
         registration: Registration<'_>,
     ) -> Result<(), Rejected> {
+        self.check_room(&registration)?;
         let Registration { broker, zone, topics, connection } = registration;
         let RegisterBroker { broker_name: name, broker_id: id, address, .. } = broker;
         match self.sets.get(name).and_then(|set| set.members.get(&id)) {
@@ -158,12 +175,49 @@ impl Routes {
         Ok(())
     }
 
+    fn check_room(
+        &self,
+        Registration { broker, zone, topics, .. }: &Registration<'_>,
+    ) -> Result<(), Rejected> {
+        let own = [broker.cluster, broker.broker_name, broker.address, broker.ha_address];
+        let named = topics.configs.keys().chain(topics.mappings.keys()).map(String::as_str);
+        check_names(named.chain(own).chain(*zone))?;
+
+        let set = self.sets.get(broker.broker_name);
+        let is_known = set.is_some_and(|set| set.members.contains_key(&broker.broker_id));
+        if !is_known && self.census().map(|it| it.members).sum::<usize>() >= self.max_brokers {
+            return Err(Rejected::Full(self.max_brokers, "brokers"));
+        }
+        let (configs, mappings) = (&topics.configs, &topics.mappings);
+        self.check_growth(match set {
+            None => configs.len() + mappings.len(),
+            Some(set) if broker.all_topics => {
+                (configs.len() + mappings.len()).saturating_sub(set.routes())
+            }
+            Some(set) => {
+                configs.keys().filter(|topic| !set.topics.contains_key(*topic)).count()
+                    + mappings.keys().filter(|topic| !set.mappings.contains_key(*topic)).count()
+            }
+        })
+    }
+
+    fn check_growth(&self, more: usize) -> Result<(), Rejected> {
+        let routes = || self.sets.values().map(ReplicaSet::routes).sum::<usize>();
+        match more > 0 && routes() + more > self.max_routes {
+            true => Err(Rejected::Full(self.max_routes, "routes")),
+            false => Ok(()),
+        }
+    }
+
     pub fn register_topic(&mut self, topic: &str, queues: Vec<QueueData>) -> Result<(), Rejected> {
         if let Some(stray) =
             queues.iter().find(|queues| !self.sets.contains_key(&queues.broker_name))
         {
             return Err(Rejected::Unknown(stray.broker_name.clone()));
         }
+        check_names([topic])?;
+        let is_new = |it: &&QueueData| !self.sets[&it.broker_name].topics.contains_key(topic);
+        self.check_growth(queues.iter().filter(is_new).count())?;
         for queues in queues {
             self.sets.entry(queues.broker_name.clone()).and_modify(|set| {
                 set.topics.insert(topic.to_owned(), queues);
@@ -293,8 +347,10 @@ impl Routes {
             topics.extend(wanted.map(|(topic, _)| topic.as_str()));
         }
         // Each set's are in order already, so this only merges them.
-        topics.sort();
-        topics.dedup();
+        if self.sets.len() > 1 {
+            topics.sort();
+            topics.dedup();
+        }
         topics
     }
 
@@ -312,7 +368,16 @@ impl Routes {
     }
 }
 
+fn check_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<(), Rejected> {
+    let long = names.into_iter().find(|name| name.len() > MAX_NAME_BYTES);
+    long.map_or(Ok(()), |name| Err(Rejected::LongName(name.len())))
+}
+
 impl ReplicaSet {
+    fn routes(&self) -> usize {
+        self.topics.len() + self.mappings.len()
+    }
+
     fn describe(&self, name: &str, reached: IpAddr) -> BrokerData {
         BrokerData {
             cluster: self.cluster.clone(),

@@ -226,3 +226,33 @@ async fn a_name_server_that_waits_for_brokers_gives_out_no_route_yet() {
         start(NamesrvConfig { wait_for_brokers: true, wait_seconds, ..NamesrvConfig::default() });
     assert_eq!(Peer::of(&server).route("orders").await, Err(ResponseCode::SYSTEM_ERROR));
 }
+
+#[tokio::test]
+async fn keys_nesting_and_an_inflated_registration_are_refused_past_their_limits() {
+    let server = start(NamesrvConfig { kv_path: None, ..NamesrvConfig::default() });
+    let (peer, value) = (Peer::of(&server), "x".repeat((512 << 10) - 16));
+    let put = async |key: u8| {
+        peer.send(PutKv { namespace: "n", key: &key.to_string(), value: &value }, &[]).await
+    };
+    for key in 0..8 {
+        put(key).await.unwrap();
+    }
+    assert!(put(8).await.unwrap_err().remark.contains("exceed 4 MiB"));
+
+    let register = async |body: &[u8]| {
+        let UnregisterBroker { cluster, broker_name, address, .. } = BROKER;
+        peer.send(RegisterBroker { cluster, broker_name, address, ..Default::default() }, body)
+            .await
+    };
+    let nested = |depth: usize| {
+        let mapping = "[".repeat(depth - 3) + &"]".repeat(depth - 3);
+        format!(
+            r#"{{"topicConfigSerializeWrapper":{{"topicQueueMappingInfoMap":{{"t":{mapping}}}}}}}"#
+        )
+    };
+    register(nested(127).as_bytes()).await.unwrap();
+    assert!(register(nested(128).as_bytes()).await.unwrap_err().remark.contains("recursion limit"));
+
+    let bomb = rocketmq_common::compression::Codec::Zlib.compress(&vec![0; (32 << 20) + 1]);
+    assert!(register(&bomb).await.unwrap_err().remark.contains("limit of 33554432 bytes"));
+}

@@ -8,6 +8,9 @@ use futures_util::FutureExt;
 use crate::connection::{Replies, ReplyTo, Waiting};
 use crate::{Frame, Reply, Served, WriteFields};
 
+/// What a waiting reply is taken to cost, besides its request.
+const FUTURE_BYTES: usize = 1 << 10;
+
 /// A boxed future that owns what it uses.
 pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
@@ -26,6 +29,13 @@ pub trait Handler: Send + 'static {
 
     /// Learns how long some requests took, in whichever way they were answered.
     fn served(&mut self, _served: &Served) {}
+
+    /// The memory that it holds for this connection, which counts towards
+    /// [`Options::max_buffered_bytes`](crate::Options::max_buffered_bytes). While the connection
+    /// `is_backlogged`, its futures are not polled and keep whatever they have fetched.
+    fn held_bytes(&self, _is_backlogged: bool) -> usize {
+        0
+    }
 }
 
 impl Handler for Box<dyn Handler> {
@@ -39,6 +49,10 @@ impl Handler for Box<dyn Handler> {
 
     fn served(&mut self, served: &Served) {
         (**self).served(served);
+    }
+
+    fn held_bytes(&self, is_backlogged: bool) -> usize {
+        (**self).held_bytes(is_backlogged)
     }
 }
 
@@ -64,6 +78,9 @@ const DONE: Answered = Answered { stall: None };
 /// Takes the one answer to a request.
 pub struct Responder<'a> {
     pub(crate) to: ReplyTo,
+    pub(crate) request: &'a Frame,
+    /// The size of the buffer that the request's body is a slice of.
+    pub(crate) buffer_bytes: usize,
     pub(crate) replies: &'a mut Replies,
     pub(crate) waker: &'a std::task::Waker,
     pub(crate) wrapper: Option<Wrapper>,
@@ -129,7 +146,7 @@ impl Responder<'_> {
         reply: Reply,
     ) -> Answered {
         let future = Box::pin(ready.map(|()| reply));
-        self.replies.wait(Waiting { to: self.to, future });
+        self.replies.wait(Waiting { to: self.to, future, bytes: FUTURE_BYTES });
         DONE
     }
 
@@ -156,7 +173,12 @@ impl Responder<'_> {
             Poll::Ready(reply) => self.send(reply),
             Poll::Pending => {
                 self.to.is_long_poll = is_long_poll;
-                self.replies.wait(Waiting { to: self.to, future });
+                // Requests that soon end share their buffer. One that lasts may be the last in it.
+                let Frame { fields, remark, body, .. } = self.request;
+                let body =
+                    if is_long_poll && !body.is_empty() { self.buffer_bytes } else { body.len() };
+                let bytes = FUTURE_BYTES + fields.text.len() + remark.len() + body;
+                self.replies.wait(Waiting { to: self.to, future, bytes });
                 DONE
             }
         }

@@ -6,6 +6,7 @@
 //!   gate opens, or from a future. A [`Server`] makes one handler for each client.
 //! - A [`Connection`] sends typed requests. A [`Pool`] keeps one per address, and opens them
 //!   through a [`Connector`].
+//! - An [`Admission`] bounds the connections of a server, and the memory that they hold.
 //! - [`transport`] has TLS for both ends, and the PROXY header.
 //!
 //! ```
@@ -38,6 +39,7 @@
 //! # Ok(()) }
 //! ```
 
+mod admission;
 pub mod body;
 mod code;
 mod codec;
@@ -52,6 +54,7 @@ mod served;
 mod server;
 pub mod transport;
 
+pub use admission::{Admission, Ticket};
 pub use code::{Language, RequestCode, ResponseCode};
 pub use codec::{Encoding, FrameError, MAX_FRAME_BYTES};
 pub use connection::{Call, CallError, Connection, Endpoints, Options, Signer, Stream};

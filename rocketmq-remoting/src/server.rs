@@ -3,7 +3,6 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::net::{TcpListener, TcpStream};
@@ -12,10 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::connection::drive;
 use crate::transport::{Accepted, Acceptor};
-use crate::{Connection, Connector, Endpoints, Handler, Options, Stream};
-
-/// The pause after a failed accept, which most often means that no file descriptor is free.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+use crate::{Admission, Connection, Connector, Endpoints, Handler, Options, Stream, Ticket};
 
 /// The room in each direction of an in-process connection.
 const PIPE_BYTES: usize = 256 << 10;
@@ -28,6 +24,7 @@ pub struct Server {
 
 struct Shared {
     options: Options,
+    admission: Admission,
     new_handler: Box<dyn Fn(Connection) -> Box<dyn Handler> + Send + Sync>,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -41,6 +38,7 @@ impl Server {
     ) -> Self {
         let shared = Shared {
             options,
+            admission: Admission::new(options.max_buffered_bytes),
             new_handler: Box::new(move |connection| Box::new(new_handler(connection))),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -63,7 +61,9 @@ impl Server {
 
     /// Serves a stream that was accepted elsewhere.
     pub fn serve(&self, stream: impl Stream, endpoints: Endpoints) {
-        self.shared.serve(stream, endpoints);
+        if let Some(ticket) = self.shared.admission.admit(endpoints.peer) {
+            self.shared.serve(stream, endpoints, Some(ticket));
+        }
     }
 
     /// A connector that reaches this server through memory, whatever address it is given.
@@ -88,32 +88,26 @@ impl Server {
 impl Shared {
     async fn accept_from(self: Arc<Self>, listener: TcpListener, acceptor: Acceptor) {
         loop {
-            match listener.accept().await {
-                Ok((socket, _)) => {
-                    let opening = self.clone().open(socket, acceptor.clone());
-                    self.tasks
-                        .spawn(self.stopping.child_token().run_until_cancelled_owned(opening));
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                }
-            }
+            let (socket, ticket) = self.admission.accept(&listener).await;
+            let opening = self.clone().open(socket, acceptor.clone(), ticket);
+            self.tasks.spawn(self.stopping.child_token().run_until_cancelled_owned(opening));
         }
     }
 
-    async fn open(self: Arc<Self>, socket: TcpStream, acceptor: Acceptor) {
+    async fn open(self: Arc<Self>, socket: TcpStream, acceptor: Acceptor, ticket: Ticket) {
+        let ticket = Some(ticket);
         match acceptor.accept(socket, self.options.idle_timeout).await {
-            Some((Accepted::Plain(stream), endpoints)) => self.serve(stream, endpoints),
-            Some((Accepted::Tls(stream), endpoints)) => self.serve(stream, endpoints),
+            Some((Accepted::Plain(stream), endpoints)) => self.serve(stream, endpoints, ticket),
+            Some((Accepted::Tls(stream), endpoints)) => self.serve(stream, endpoints, ticket),
             None => {}
         }
     }
 
-    fn serve(&self, stream: impl Stream, endpoints: Endpoints) {
+    /// A pipe has no ticket: its other end is this process.
+    fn serve(&self, stream: impl Stream, endpoints: Endpoints, ticket: Option<Ticket>) {
         let connection = Connection::new(endpoints, self.options, self.stopping.child_token());
         let handler = (self.new_handler)(connection.clone());
-        self.tasks.spawn(drive(stream, connection, handler));
+        self.tasks.spawn(drive(stream, connection, handler, ticket));
     }
 }
 
@@ -145,7 +139,7 @@ impl Connector for Pipe {
             return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the server has stopped"));
         }
         let (client_end, server_end) = tokio::io::duplex(PIPE_BYTES);
-        self.server.serve(server_end, Endpoints { peer: self.peer, ..Endpoints::IN_PROCESS });
+        self.server.serve(server_end, Endpoints { peer: self.peer, ..Endpoints::IN_PROCESS }, None);
         Ok(Connection::open(client_end, Endpoints::IN_PROCESS, options, handler))
     }
 }

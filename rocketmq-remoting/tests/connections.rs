@@ -11,7 +11,7 @@ use rocketmq_remoting::{
     MAX_FRAME_BYTES, NoRequests, Options, Pool, Reply, RequestCode, Responder, ResponseCode,
     Server,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -52,10 +52,14 @@ impl Handler for Script {
                     pending::<Reply>().await
                 })
             }
-            Some(SLOW) => responder.later(async {
-                sleep(Duration::from_secs(1)).await;
-                Reply::ok()
-            }),
+            Some(SLOW) => {
+                let watcher = self.gate.subscribe();
+                responder.later(async move {
+                    sleep(Duration::from_secs(1)).await;
+                    drop(watcher);
+                    Reply::ok()
+                })
+            }
             Some(CALL_BACK) => {
                 let call = self.connection.start(&ECHO, b"").unwrap();
                 responder.later(async { call.await.unwrap() })
@@ -81,9 +85,13 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
+        Self::with(Options::default())
+    }
+
+    fn with(options: Options) -> Self {
         let (gate, handled) = (Gate::new(Some(0)), Arc::default());
         let shared = (gate.clone(), Arc::clone(&handled));
-        let server = Server::new(Options::default(), move |connection| {
+        let server = Server::new(options, move |connection| {
             let (gate, handled) = shared.clone();
             Script { connection, gate, handled }
         });
@@ -96,6 +104,15 @@ impl Fixture {
             .connect("", Options::default(), Box::new(NoRequests))
             .await
             .unwrap()
+    }
+
+    /// A connection that has sent `bytes`, and does nothing more.
+    async fn stalled_after(&self, bytes: &[u8]) -> DuplexStream {
+        let (mut client, served) = tokio::io::duplex(1 << 16);
+        self.server.serve(served, Endpoints::IN_PROCESS);
+        client.write_all(bytes).await.unwrap();
+        self.handled().await;
+        client
     }
 
     async fn listen(&self) -> String {
@@ -268,4 +285,76 @@ async fn shutdown_answers_or_refuses_every_request() {
         assert_eq!(never_synced.await.unwrap().status(), ResponseCode::SYSTEM_ERROR);
     };
     tokio::join!(fixture.server.shutdown(), outcomes);
+}
+
+async fn is_open(client: &mut DuplexStream) -> bool {
+    client.write(&[]).await.is_ok()
+}
+
+#[tokio::test(start_paused = true)]
+async fn half_frames_unread_replies_and_waiting_requests_share_one_limit_and_the_oldest_goes() {
+    let [echo, poll] = [ECHO, LONG_POLL].map(|code| raw_request(code, &[0; 1 << 20]));
+    for stuck in [&echo[..echo.len() - 1], &echo, &poll] {
+        let fixture = Fixture::with(Options { max_buffered_bytes: 8 << 20, ..Options::default() });
+        let mut clients = Vec::new();
+        for _ in 0..9 {
+            clients.push(fixture.stalled_after(stuck).await);
+        }
+        assert!(!is_open(&mut clients[0]).await && is_open(&mut clients[8]).await);
+
+        let newcomer = fixture.stalled_after(&[]).await;
+        let newcomer =
+            Connection::open(newcomer, Endpoints::IN_PROCESS, Options::default(), NoRequests);
+        assert_eq!(
+            newcomer.call(&ECHO, &[0; 1 << 20], PATIENCE).await.unwrap().body.len(),
+            1 << 20
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn connections_that_are_served_give_their_buffers_back_before_any_is_closed() {
+    let fixture = Fixture::with(Options { max_buffered_bytes: 16 << 20, ..Options::default() });
+    let mut connections = Vec::new();
+    for _ in 0..32 {
+        let stream = fixture.stalled_after(&[]).await;
+        let connection =
+            Connection::open(stream, Endpoints::IN_PROCESS, Options::default(), NoRequests);
+        connection.call(&ECHO, &[0; 1 << 20], PATIENCE).await.unwrap();
+        connections.push(connection);
+    }
+    fixture.handled().await;
+    assert!(!connections.iter().any(Connection::is_closed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_relay_finishes_the_requests_of_a_client_that_does_not_read() {
+    for is_relay in [false, true] {
+        let fixture = Fixture::with(Options { is_relay, ..Options::default() });
+        let requests = [raw_request(SLOW, b""), raw_request(ECHO, &[0; 1 << 20])].concat();
+        let _client = fixture.stalled_after(&requests).await;
+        sleep(Duration::from_secs(2)).await;
+        assert_eq!(fixture.gate.receiver_count(), usize::from(!is_relay));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_waiting_request_more_than_the_limit_is_answered_busy() {
+    let fixture = Fixture::new();
+    let connection = fixture.connect().await;
+    let _waiting: Vec<_> =
+        (0..16_384).map(|_| connection.start(&LONG_POLL, b"").unwrap()).collect();
+    let refusal = connection.call(&LONG_POLL, b"", PATIENCE).await.unwrap();
+    assert_eq!(refusal.remark, "[OVERLOAD] 16384 requests already wait on this connection");
+    assert_eq!(fixture.gate.receiver_count(), 16_384);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_frame_of_exactly_the_limit_is_served() {
+    let fixture = Fixture::new();
+    let room = MAX_FRAME_BYTES - raw_request(HOLD, b"").len();
+    let _client = fixture.stalled_after(&raw_request(HOLD, &vec![0; room])).await;
+    assert_eq!(fixture.handled().await, 1);
+    let mut over = fixture.stalled_after(&raw_request(HOLD, &vec![0; room + 1])[..4]).await;
+    assert!(!is_open(&mut over).await);
 }

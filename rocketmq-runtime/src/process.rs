@@ -42,6 +42,8 @@ pub fn main(name: &str, program: impl Future<Output = Result<(), BoxError>>) -> 
     let cores = available_parallelism().map_or(1, usize::from);
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     keep_the_heap_small(cores);
+    #[cfg(unix)]
+    allow_all_open_files();
     let run = || {
         // On one core, handing work between threads is pure cost.
         let one_core = cores == 1;
@@ -75,9 +77,19 @@ fn keep_the_heap_small(cores: usize) {
         (libc::M_MMAP_THRESHOLD, own_mapping),
         (libc::M_TRIM_THRESHOLD, 2 * own_mapping),
     ] {
-        // SAFETY: `mallopt` takes no pointer, and ignores a value that is out of range.
+        // SAFETY: `mallopt` takes no pointer and refuses a bad value. It must not race with another
+        // thread's allocations, and `main` calls this before the runtime starts any.
         unsafe { libc::mallopt(setting, value) };
     }
+}
+
+/// The usual soft limit, 1,024, is there for programs that call `select`. Each client takes a file.
+#[cfg(unix)]
+fn allow_all_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // If the system refuses, the soft limit stays, and servers keep to it.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Prints a line on standard output. Unlike `println!` it survives a reader that has gone.

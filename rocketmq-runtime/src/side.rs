@@ -1,22 +1,43 @@
 //! Long work, kept off the threads that serve requests.
 
 use std::panic::resume_unwind;
-use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{oneshot, watch};
 
 /// A few threads for work that grows with the size of a server, such as listing all its topics.
 /// The runtime may have a single thread, and every request would wait for such work there.
 ///
 /// Clones share the threads, which are borrowed from the runtime's blocking pool when needed.
 #[derive(Clone, Debug)]
-pub struct SideThreads(Arc<Semaphore>);
+pub struct SideThreads {
+    free: watch::Sender<usize>,
+}
+
+/// The right to one of the threads.
+struct Turn(watch::Sender<usize>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.0.send_modify(|free| *free += 1);
+    }
+}
 
 impl SideThreads {
     /// At most `count` pieces of work run at a time, and the others wait their turn.
     pub fn new(count: usize) -> Self {
-        Self(Arc::new(Semaphore::new(count)))
+        Self { free: watch::Sender::new(count) }
+    }
+
+    /// A semaphore would hand its permit to the next in line, even one that is no longer polled
+    /// because its client has stopped reading. That client would then hold up everybody.
+    async fn turn(&self) -> Turn {
+        let mut changes = self.free.subscribe();
+        let take = |free: &mut usize| free.checked_sub(1).map(|fewer| *free = fewer).is_some();
+        while !self.free.send_if_modified(take) {
+            let _ = changes.changed().await;
+        }
+        Turn(self.free.clone())
     }
 
     /// Runs `work` on one of them. If this future is dropped, so is `work` at its next wait.
@@ -24,7 +45,7 @@ impl SideThreads {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> T {
-        let turn = self.0.clone().acquire_owned().await;
+        let turn = self.turn().await;
         let (runtime, (_waiting, abandoned)) = (Handle::current(), oneshot::channel::<()>());
         let work = async move {
             // In this order, since a timer of a runtime that has ended panics when it is polled.
@@ -68,6 +89,16 @@ mod tests {
         let (heard, _) =
             tokio::join!(side.run(async move { bell.recv() }), async move { ring.send(7) });
         assert_eq!(heard, Ok(7));
+    }
+
+    #[tokio::test]
+    async fn work_that_is_no_longer_polled_holds_up_no_other() {
+        let side = SideThreads::new(1);
+        let (turn, mut neglected) = (side.turn().await, Box::pin(side.run(async {})));
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(neglected.as_mut().poll(&mut context).is_pending());
+        drop(turn);
+        assert_eq!(side.run(async { 7 }).await, 7);
     }
 
     #[tokio::test]

@@ -277,6 +277,8 @@ async fn start_proxy(
     config.mode = rocketmq_proxy::ProxyMode::Local;
     config.cluster.broker_cluster_name.clone_from(&broker.broker().settings().cluster_name);
     config.cluster.instance_name.clone_from(&broker.broker().settings().broker_name);
+    config.runtime.max_buffered_bytes =
+        broker.config().sections().broker.max_buffered_bytes.get() as usize;
     config.grpc.allow_bodies_of(broker.broker().settings().max_message_bytes);
     let services = LocalServiceManager::new(broker.broker().clone(), broker.store_host());
     let proxy = ProxyRuntime::builder(config)

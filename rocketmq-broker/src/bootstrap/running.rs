@@ -130,8 +130,11 @@ impl Host {
             &registration,
         );
 
-        let options =
-            Options { idle_timeout: config.broker.idle_seconds.seconds(), ..Options::default() };
+        let options = Options {
+            idle_timeout: config.broker.idle_seconds.seconds(),
+            max_buffered_bytes: config.broker.max_buffered_bytes.get() as usize,
+            ..Options::default()
+        };
         let make_front = {
             let (announcer, protection) = (announcer.clone(), protection.clone());
             let guard =

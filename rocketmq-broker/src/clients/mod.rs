@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use assignment::{Sharing, Strategy};
-use locks::QueueLocks;
+use locks::{MAX_LOCKS, QueueLocks};
 use parking_lot::{Mutex, RwLock};
 use registry::{Registry, Role};
 use rocketmq_common::filter::Filter;
@@ -27,6 +27,8 @@ use rocketmq_common::{MessageQueue, Record, Timestamp};
 use rocketmq_remoting::Connection;
 pub use rocketmq_remoting::Language;
 pub use rocketmq_remoting::body::{ConsumeFrom, ConsumeType, MessageModel};
+
+use crate::error::Result;
 
 /// How long a membership outlives its last heartbeat. Clients send one every 30 s.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(120);
@@ -117,19 +119,25 @@ pub struct Clients {
 
 impl Clients {
     /// Adds `client` to a producer group, or renews its place there.
-    pub fn join_producers(&self, client: &Client, group: &str, now: Timestamp) {
-        self.registry.write().join_producers(client, group, now);
+    pub fn join_producers(&self, client: &Client, group: &str, now: Timestamp) -> Result<()> {
+        self.registry.write().join_producers(client, group, now)
     }
 
     /// Adds `client` to a consumer group, or renews its place there and its subscriptions.
-    pub fn join_consumers(&self, client: &Client, group: &str, consumer: Consumer, now: Timestamp) {
-        self.change(|registry| registry.join_consumers(client, group, consumer, now));
+    pub fn join_consumers(
+        &self,
+        client: &Client,
+        group: &str,
+        consumer: Consumer,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.change(|registry| registry.join_consumers(client, group, consumer, now))
     }
 
     /// Notes how to reach a `client` that reads lite topics for `group`. A proxy sends no
     /// heartbeats for such clients.
-    pub fn join_lite_readers(&self, client: &Client, group: &str, now: Timestamp) {
-        self.registry.write().hear(client, Role::LiteReader, group, now);
+    pub fn join_lite_readers(&self, client: &Client, group: &str, now: Timestamp) -> Result<()> {
+        self.registry.write().hear(client, (Role::LiteReader, group), 0, now)
     }
 
     /// Takes `client` out of a producer group.
@@ -279,7 +287,15 @@ impl Clients {
         now: Timestamp,
     ) -> Vec<MessageQueue> {
         let mut locks = self.locks.lock();
+        let asked = queues.len();
         queues.retain(|queue| locks.take(group, client_id, queue, now));
+        if queues.len() < asked && locks.is_full() {
+            tracing::warn!(
+                group,
+                client_id,
+                "the broker cannot hold more than {MAX_LOCKS} queue locks"
+            );
+        }
         queues
     }
 

@@ -58,14 +58,14 @@ fn queues(ids: impl IntoIterator<Item = i32>) -> Vec<MessageQueue> {
 fn members_are_told_of_joins_leaves_and_new_filters_but_not_of_renewals() {
     let clients = Clients::default();
     let ((a, inbox), (b, _)) = (client("a", 1), client("b", 2));
-    clients.join_consumers(&a, "g", wanting("*", 1), second(0));
-    clients.join_consumers(&b, "g", wanting("*", 1), second(0));
+    clients.join_consumers(&a, "g", wanting("*", 1), second(0)).unwrap();
+    clients.join_consumers(&b, "g", wanting("*", 1), second(0)).unwrap();
     assert_eq!(inbox.take(), ["rebalance g"; 2]);
 
-    clients.join_consumers(&b, "g", wanting("*", 2), second(30));
+    clients.join_consumers(&b, "g", wanting("*", 2), second(30)).unwrap();
     assert!(inbox.take().is_empty());
 
-    clients.join_consumers(&b, "g", wanting("x", 3), second(60));
+    clients.join_consumers(&b, "g", wanting("x", 3), second(60)).unwrap();
     clients.disconnect(&b);
     assert_eq!(inbox.take(), ["rebalance g"; 2]);
     assert_eq!(clients.member_ids("g"), ["a".into()]);
@@ -78,8 +78,8 @@ fn members_are_told_of_joins_leaves_and_new_filters_but_not_of_renewals() {
 fn each_membership_ends_after_its_own_silence() {
     let clients = Clients::default();
     let (a, _) = client("a", 1);
-    clients.join_consumers(&a, "g", wanting("*", 1), second(0));
-    clients.join_producers(&a, "p", second(30));
+    clients.join_consumers(&a, "g", wanting("*", 1), second(0)).unwrap();
+    clients.join_producers(&a, "p", second(30)).unwrap();
 
     assert_eq!(clients.expire(second(119)), Some(second(120)));
     assert_eq!(clients.expire(second(120)), Some(second(150)));
@@ -92,8 +92,8 @@ fn each_membership_ends_after_its_own_silence() {
 fn different_subscriptions_are_reported_with_both_peers_and_each_keeps_its_own() {
     let clients = Clients::default();
     let ((a, _), (b, _)) = (client("a", 1), client("b", 2));
-    clients.join_consumers(&a, "g", wanting("x", 1), second(0));
-    clients.join_consumers(&b, "g", wanting("y", 2), second(0));
+    clients.join_consumers(&a, "g", wanting("x", 1), second(0)).unwrap();
+    clients.join_consumers(&b, "g", wanting("y", 2), second(0)).unwrap();
 
     let expected = r#"members have different subscriptions: of topic "t", "a" at 10.0.0.1:1 wants TAG "x", but "b" at 10.0.0.1:2 wants TAG "y""#;
     assert_eq!(clients.group_status("g").unwrap().conflicts, [expected]);
@@ -102,7 +102,7 @@ fn different_subscriptions_are_reported_with_both_peers_and_each_keeps_its_own()
         .map(|asking| clients.subscription("g", "t", asking).unwrap().0.version);
     assert_eq!(versions, [1, 2]);
 
-    clients.join_consumers(&a, "g", wanting("y", 3), second(1));
+    clients.join_consumers(&a, "g", wanting("y", 3), second(1)).unwrap();
     assert!(clients.group_status("g").unwrap().conflicts.is_empty());
 }
 
@@ -110,8 +110,8 @@ fn different_subscriptions_are_reported_with_both_peers_and_each_keeps_its_own()
 fn two_clients_with_one_id_are_reported_and_listed_once() {
     let clients = Clients::default();
     let ((old, _), (new, inbox)) = (client("same", 1), client("same", 2));
-    clients.join_consumers(&old, "g", wanting("*", 1), second(0));
-    clients.join_consumers(&new, "g", wanting("*", 1), second(1));
+    clients.join_consumers(&old, "g", wanting("*", 1), second(0)).unwrap();
+    clients.join_consumers(&new, "g", wanting("*", 1), second(1)).unwrap();
 
     let conflict = &clients.group_status("g").unwrap().conflicts[0];
     assert!(conflict.contains("10.0.0.1:1") && conflict.contains("10.0.0.1:2"), "{conflict}");
@@ -133,11 +133,11 @@ fn a_transaction_check_goes_to_one_producer_that_can_be_reached() {
         link: Arc::new(Inbox { is_broken: true, ..Inbox::default() }),
         ..client("a", 1).0
     };
-    clients.join_producers(&broken, "p", second(0));
+    clients.join_producers(&broken, "p", second(0)).unwrap();
     assert!(!clients.check_transaction("p", &half));
 
     let (working, inbox) = client("b", 2);
-    clients.join_producers(&working, "p", second(0));
+    clients.join_producers(&working, "p", second(0)).unwrap();
     assert!(clients.check_transaction("p", &half));
     assert_eq!(inbox.take(), ["check t"]);
 }
@@ -169,4 +169,22 @@ fn queues_are_divided_as_java_divides_them() {
     assert_eq!(shares(Sharing::Pop(runs, 0), 5, 2), [[-1], [-1]]);
     assert_eq!(shares(Sharing::Pop(runs, 1), 3, 3), [[0, 1], [1, 2], [0, 2]]);
     assert_eq!(shares(Sharing::Pop(runs, 1), 2, 3), [[0], [1], [0]]);
+}
+
+#[test]
+fn subscriptions_are_bounded_for_each_connection_and_for_all_and_a_renewal_always_fits() {
+    let (clients, heavy) = (Clients::default(), wanting(&"x".repeat((256 << 10) - 100), 1));
+    let join = |client: &Client, group: usize| {
+        let joined = clients.join_consumers(client, &group.to_string(), heavy.clone(), second(0));
+        joined.map_err(|error| error.to_string())
+    };
+    let all: Vec<_> = (0..9).map(|port| client(&port.to_string(), port).0).collect();
+    for (number, client) in all[..8].iter().enumerate() {
+        (0..64).for_each(|group| join(client, 100 * number + group).unwrap());
+    }
+    assert!(join(&all[0], 64).unwrap_err().contains("134217728 bytes of memberships"));
+    assert!(join(&all[8], 800).unwrap_err().contains("1073741824 bytes of memberships"));
+    join(&all[0], 0).unwrap();
+    clients.disconnect(&all[0]);
+    join(&all[8], 800).unwrap();
 }

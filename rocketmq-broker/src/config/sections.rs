@@ -39,6 +39,8 @@ config_sections! {
         /// Seconds after which a silent connection is closed.
         "broker.brokerServerConfig.serverChannelMaxIdleTimeSeconds"
             => idle_seconds: Bounded<1, 86_400> = "120",
+        /// What the connections of a listener may hold of unfinished requests and unread replies.
+        "broker.maxBufferedBytes" => max_buffered_bytes: Bounded<{ 64 << 20 }, { 1 << 40 }> = "1073741824",
         /// Milliseconds between full registrations. Changes are sent at once.
         "broker.registerNameServerPeriod" => register_period: Bounded<100, 60_000> = "30000",
         /// Milliseconds that a name server may take to answer.

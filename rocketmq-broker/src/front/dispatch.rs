@@ -8,8 +8,8 @@ use rocketmq_remoting::{
     Answered, BoxFuture, Frame, Handler, Reply, RequestCode, Responder, Served,
 };
 
-use super::Session;
 use super::send::Intake;
+use super::{CONCURRENT_READS, Session};
 use crate::Error;
 use crate::security::Screen;
 
@@ -178,6 +178,12 @@ impl Handler for Dispatcher {
 
     fn served(&mut self, served: &Served) {
         self.session.statistics.latency.record(served);
+    }
+
+    fn held_bytes(&self, is_backlogged: bool) -> usize {
+        const READ_BYTES: usize = 1 << 20;
+        let reading = || CONCURRENT_READS - self.session.reads.available_permits();
+        if is_backlogged { reading() * READ_BYTES } else { 0 }
     }
 
     fn gate(&mut self, mark: u64) -> BoxFuture<Result<u64, Reply>> {

@@ -37,7 +37,7 @@ impl Session {
                 start: change.start.as_ref().map_or(Ok(LiteStart::Resume), lite_start)?,
             };
             name::check_group(&change.group).map_err(codes::invalid)?;
-            self.broker.clients().join_lite_readers(&client, &change.group, self.broker.now());
+            self.broker.clients().join_lite_readers(&client, &change.group, self.broker.now())?;
             reply = Ok(confirm(self.broker.subscribe_lite(&subscription).await?));
         }
         reply

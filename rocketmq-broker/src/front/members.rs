@@ -13,15 +13,24 @@ use rocketmq_remoting::{Frame, Refusal, Reply, ResponseCode, header};
 use super::{Outcome, Session, codes, queue, short_name};
 use crate::clients::{Client, Consumer, MessageModel, Sharing, Strategy, Subscription};
 
+/// Each may create a group or write a line of the log.
+const MAX_ENTRIES: usize = 100_000;
+
 impl Session {
     /// Succeeds even if a consumer is refused, because the client's other groups share the
     /// heartbeat. That consumer learns the reason from its pulls.
     pub(super) async fn heartbeat(&self, request: &Frame) -> Outcome {
         let heartbeat: body::Heartbeat = request.json()?;
         let client = self.client(request, &heartbeat.client_id)?;
+        let subscriptions: usize =
+            heartbeat.consumers.iter().map(|it| it.subscriptions.len()).sum();
+        if heartbeat.producers.len() + heartbeat.consumers.len() + subscriptions > MAX_ENTRIES {
+            let limit = format!("a heartbeat may name {MAX_ENTRIES} groups and subscriptions");
+            return Err(codes::invalid(limit));
+        }
         for producer in heartbeat.producers.iter().filter(|producer| !producer.group.is_empty()) {
             let group = short_name("producer group", &producer.group)?;
-            self.broker.clients().join_producers(&client, group, self.broker.now());
+            self.broker.clients().join_producers(&client, group, self.broker.now())?;
         }
         let mut created_topic = false;
         for consumer in &heartbeat.consumers {
@@ -66,7 +75,7 @@ impl Session {
             subscriptions,
             wants_rebalance_notices: config.notify_consumer_ids_changed_enable,
         };
-        self.broker.clients().join_consumers(client, &data.group, consumer, self.broker.now());
+        self.broker.clients().join_consumers(client, &data.group, consumer, self.broker.now())?;
         Ok(created_topic)
     }
 

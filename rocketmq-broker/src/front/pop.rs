@@ -13,7 +13,7 @@ use rocketmq_remoting::header::{
 };
 use rocketmq_remoting::{Frame, Reply, ResponseCode};
 
-use super::{Outcome, Session, codes, confirm, not_negative, wait};
+use super::{Outcome, Session, codes, confirm, not_negative, short_name, wait};
 use crate::{Claim, Delivery, Error, Pop, PopFrom, Popped, Start};
 
 /// The most leases in one batch ack. Apache's proxy sends those of a few pops.
@@ -61,7 +61,7 @@ impl Session {
             &self.client(request, header.client_id)?,
             group,
             self.broker.now(),
-        );
+        )?;
         let popped = self.lease(&pop).await?;
         // Java puts these counts in place of the records' own.
         let counts: Vec<_> =
@@ -74,6 +74,11 @@ impl Session {
 
     /// Like a pull, it takes a turn to read and none to wait.
     async fn lease(&self, pop: &Pop<'_>) -> Outcome<Popped> {
+        // It is kept for as long as the leases.
+        pop.attempt_id
+            .filter(|id| !id.is_empty())
+            .map(|id| short_name("attempt id", id))
+            .transpose()?;
         let at_once = self.read(self.broker.pop(&Pop { wait: Duration::ZERO, ..*pop })).await;
         match at_once.map_err(codes::of_consumer)? {
             nothing if nothing.deliveries.is_empty() && !pop.wait.is_zero() => {

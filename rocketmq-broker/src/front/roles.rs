@@ -171,6 +171,10 @@ impl Handler for RoleHandler {
     fn served(&mut self, served: &Served) {
         self.local.served(served);
     }
+
+    fn held_bytes(&self, is_backlogged: bool) -> usize {
+        self.local.held_bytes(is_backlogged)
+    }
 }
 
 impl RoleHandler {

@@ -18,6 +18,9 @@ use crate::{EndTransaction, Error, NewTopic, Retry, SendBack, SendOptions, Sent,
 /// From this version (3.4.9) on, a client's limit on retries replaces its group's.
 const FIRST_VERSION_WITH_OWN_RETRY_LIMIT: i32 = 121;
 
+/// The reply lists an id for each message, and its header must hold them all.
+const MAX_BATCH: usize = 16_384;
+
 /// One connection's sends. A single message to a known topic takes no allocation here.
 #[derive(Default)]
 pub(super) struct Intake {
@@ -139,7 +142,11 @@ fn unpack<'a>(batch: &Message<'a>) -> Result<Vec<Message<'a>>, Error> {
         return Err(Error::IllegalMessage(rule.into()));
     }
     Batch::new(batch.body)
-        .map(|entry| match entry {
+        .enumerate()
+        .map(|(index, entry)| match entry {
+            _ if index == MAX_BATCH => {
+                Err(Error::IllegalMessage(format!("a batch may hold {MAX_BATCH} messages")))
+            }
             Ok(entry) => Ok(Message {
                 body: entry.body,
                 properties: entry.properties,

@@ -245,6 +245,7 @@ impl Ledger {
                 let mut topic = self.topics.remove(&id)?;
                 self.topic_ids.remove(topic.config.name.as_str());
                 self.lite_topics -= topic.lite.len();
+                self.track_count -= topic.track_count();
                 self.lite_subscriptions -=
                     topic.subscriptions.values().map(Subscription::lite_count).sum::<usize>();
                 topic.wake_all();
@@ -254,7 +255,10 @@ impl Ledger {
                 self.lite_topics += usize::from(topic.put_lite(name, lite));
             }
             Change::LiteTopicDeleted { topic, name } => {
-                self.topics.get_mut(&topic)?.remove_lite(&name)?;
+                let topic = self.topics.get_mut(&topic)?;
+                let tracks = topic.track_count();
+                topic.remove_lite(&name)?;
+                self.track_count -= tracks - topic.track_count();
                 self.lite_topics -= 1;
             }
             Change::Group { id, config: Json(config), retired } => {
@@ -263,8 +267,10 @@ impl Ledger {
                 self.groups.insert(id, Group { config, retired });
             }
             Change::GroupDeleted(id) => {
-                let removed = self.topics.values_mut().filter_map(|t| t.subscriptions.remove(&id));
-                self.lite_subscriptions -= removed.map(|gone| gone.lite_count()).sum::<usize>();
+                for gone in self.topics.values_mut().filter_map(|t| t.subscriptions.remove(&id)) {
+                    self.lite_subscriptions -= gone.lite_count();
+                    self.track_count -= gone.tracks.len();
+                }
                 self.group_ids.remove(self.groups.remove(&id)?.config.name.as_str());
             }
             Change::Terms { group, topic, terms } => {
@@ -312,6 +318,9 @@ impl Ledger {
     /// The group's track on a queue, new if need be.
     fn follow(&mut self, group: GroupId, queue: QueueId) -> Option<&mut Track> {
         let subscription = self.topics.get_mut(&TopicId::of(queue))?.subscription(group);
-        Some(subscription.tracks.entry(queue).or_default())
+        Some(subscription.tracks.entry(queue).or_insert_with(|| {
+            self.track_count += 1;
+            Track::default()
+        }))
     }
 }

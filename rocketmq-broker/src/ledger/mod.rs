@@ -5,6 +5,7 @@
 //! [`Change`], which the store appends to the log in the same step and applies again on recovery.
 //! Fields marked *volatile* are the exception: a restart may forget them.
 
+mod capacity;
 mod change;
 pub(crate) mod lite;
 mod poppers;
@@ -51,6 +52,9 @@ pub(crate) struct Ledger {
     pub topics_made: u32,
     pub groups_made: u64,
     pub lite_topics: usize,
+    /// Of all groups, in all queues.
+    track_count: usize,
+    capacity: capacity::Capacity,
     pub transactions: Transactions,
     /// Recalls whose time has come, by the due time, topic and unique id of their timer.
     pub recalled: BTreeSet<(Timestamp, TopicId, String)>,

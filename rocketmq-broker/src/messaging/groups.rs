@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rocketmq_common::filter::Filter;
-use rocketmq_common::{GroupConfig, Permission, name};
+use rocketmq_common::{GroupConfig, Permission, RetryPolicy, name};
 
 use super::attributes;
 use crate::error::{Error, Result};
@@ -11,7 +11,8 @@ use crate::ledger::topic::{Terms, TopicId};
 use crate::ledger::{Change, GroupId, Json, Ledger, Locked};
 use crate::{Broker, Pending};
 
-const MAX_GROUPS: usize = 1_000_000;
+/// The most delays in a retry policy.
+const MAX_RETRY_STEPS: usize = 1024;
 
 /// The groups of Apache's tools, which work even where groups are not created on demand.
 fn is_built_in(group: &str) -> bool {
@@ -29,6 +30,12 @@ impl Broker {
     /// Creates a group or changes it. Its attributes are a list of changes, as
     /// [a topic's](Self::put_topic) are.
     pub fn put_group(&self, mut config: GroupConfig) -> Result<Pending<()>> {
+        if matches!(&config.retry_policy, RetryPolicy::Customized(it) if it.len() > MAX_RETRY_STEPS)
+        {
+            return Err(Error::Invalid(format!(
+                "a retry policy may have {MAX_RETRY_STEPS} delays"
+            )));
+        }
         let mut locked = self.write()?;
         let current = locked.state.live_group(&config.name).map(|id| &locked.state.groups[&id]);
         let attributes = current.map(|group| group.config.attributes.clone()).unwrap_or_default();
@@ -154,6 +161,7 @@ impl Broker {
         if locked.state.subscription(group_id, topic_id).is_some_and(|known| known.terms.barred) {
             return forbid(format!("the group {group:?} is barred from the topic {topic:?}"));
         }
+        locked.state.check_room_for_offsets(group_id, topic_id)?;
         Ok((group_id, topic_id))
     }
 }
@@ -166,10 +174,7 @@ pub(super) fn store_group(locked: &mut Locked, config: GroupConfig) -> Result<Gr
             return Ok(id);
         }
         Ok(id) => id,
-        Err(_) if ledger.groups.len() >= MAX_GROUPS => {
-            return Err(Error::Full { things: "consumer groups", limit: MAX_GROUPS });
-        }
-        Err(_) => GroupId(ledger.groups_made),
+        Err(_) => ledger.check_room_for_group().map(|()| GroupId(ledger.groups_made))?,
     };
     locked.change(Change::Group { id, config: config.into(), retired: false });
     Ok(id)

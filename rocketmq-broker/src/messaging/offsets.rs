@@ -143,6 +143,7 @@ impl Broker {
         let mut locked = self.write()?;
         let queue = locked.state.queue(queue)?;
         let group = self.provide_group(&mut locked, group)?;
+        locked.state.check_room_for_offsets(group, TopicId::of(queue))?;
         let track = locked.state.track(group, queue);
         if track.is_none_or(|track| track.committed() != offset && !track.reset.untold) {
             locked.change(Change::Committed { group, queue, offset });
@@ -198,6 +199,8 @@ impl Broker {
             |&(queue_id, _): &(u32, u64)| locked.state.queue(QueueRef { topic, queue_id });
         let queues = targets.iter().map(resolve).collect::<Result<Vec<_>>>()?;
         let group = self.provide_group(&mut locked, group)?;
+        let topic = locked.state.topic_id(whole.split().0)?;
+        locked.state.check_room_for_offsets(group, topic)?;
         for (queue, &(_, offset)) in queues.into_iter().zip(&targets) {
             reset(&mut locked, group, queue, whole.split().1, offset, self.now());
         }

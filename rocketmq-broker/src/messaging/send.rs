@@ -199,7 +199,7 @@ impl Broker {
         let (first, name) = (&batch[0], batch[0].message.topic);
         self.0.faults.before_storing(name)?;
         if first.traits.transactional {
-            super::transactions::check_room(&locked.state)?;
+            locked.state.check_room_for_transaction()?;
         }
         let id = match (locked.state.topic_ids.get(name), name.starts_with(name::RETRY_PREFIX)) {
             (Some(&id), _) => id,

@@ -14,7 +14,6 @@ use crate::ledger::topic::{MAX_QUEUES, TopicId};
 use crate::ledger::{Change, Ledger, Locked};
 use crate::{Broker, Pending};
 
-const MAX_TOPICS: usize = 1_000_000;
 /// A name server that is further behind than this is sent the whole table.
 const RECENT_TOPICS: usize = 1024;
 
@@ -198,10 +197,7 @@ impl Broker {
         let id = match ledger.topic(&config.name) {
             Ok(topic) if *topic.config == config => return Ok(topic.id),
             Ok(topic) => topic.id,
-            Err(_) if ledger.topics.len() >= MAX_TOPICS || ledger.topics_made == TopicId::LIMIT => {
-                return Err(Error::Full { things: "topics", limit: MAX_TOPICS });
-            }
-            Err(_) => TopicId(ledger.topics_made),
+            Err(_) => ledger.check_room_for_topic().map(|()| TopicId(ledger.topics_made))?,
         };
         locked.change(Change::Topic { id, config: config.into() });
         locked.state.topic_mut(id).wake_all();

@@ -179,7 +179,7 @@ async fn in_an_exclusive_group_the_newest_subscriber_wins_and_the_loser_is_told(
     let rig = Rig::new().await;
     rig.set_group_attributes(&[EXCLUSIVE]).await;
     let (client, loser) = Inbox::of("x");
-    rig.clients().join_lite_readers(&client, GROUP, START);
+    rig.clients().join_lite_readers(&client, GROUP, START).unwrap();
     rig.follow("x", Add, &["a", "b"]).await;
     rig.follow("y", Add, &["a"]).await;
     assert_eq!(*loser.revoked.lock(), ["a"]);

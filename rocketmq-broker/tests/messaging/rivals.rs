@@ -36,7 +36,7 @@ async fn a_member_counts_from_its_heartbeat_even_if_it_has_not_popped() {
     let rig = Rig::new().await;
     let wish = Subscription { filter: tags("b").clone(), version: 1 };
     let consumer = Consumer { subscriptions: [(TOPIC.into(), wish)].into(), ..Consumer::default() };
-    rig.clients().join_consumers(&Inbox::of("b").0, GROUP, consumer, START);
+    rig.clients().join_consumers(&Inbox::of("b").0, GROUP, consumer, START).unwrap();
     rig.put_each(&["b", "a"], TAGS).await;
     assert_eq!(rig.drain(member(tags("a"))).await, ["a"]);
     assert_eq!(rig.drain(member(tags("b"))).await, ["b"]);

@@ -30,7 +30,7 @@ impl Rig {
 
     fn producer(&self) -> Arc<Inbox> {
         let (client, inbox) = Inbox::of("producer");
-        self.clients().join_producers(&client, "shop", self.now());
+        self.clients().join_producers(&client, "shop", self.now()).unwrap();
         inbox
     }
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::ops::ControlFlow;
 
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper::header::AUTHORIZATION;
 use hyper::{Request, Response, StatusCode};
@@ -139,7 +139,11 @@ async fn run(operator: &Operator, call: Call) -> Result<String> {
 async fn parse<T: DeserializeOwned>(body: Incoming, limit: usize) -> Outcome<T> {
     let malformed =
         |error: BoxError| (StatusCode::BAD_REQUEST, format!("the call is malformed: {error}"));
-    let bytes = Limited::new(body, limit).collect().await.map_err(malformed)?.to_bytes();
+    let unread = |error: BoxError| match error.is::<LengthLimitError>() {
+        true => (StatusCode::PAYLOAD_TOO_LARGE, format!("this call may have {limit} bytes")),
+        false => malformed(error),
+    };
+    let bytes = Limited::new(body, limit).collect().await.map_err(unread)?.to_bytes();
     serde_json::from_slice(&bytes).map_err(|error| malformed(error.into()))
 }
 

@@ -124,3 +124,18 @@ async fn a_server_that_takes_only_tls_opens_no_console_unasked() {
     let shell = Shell::with("tls.server.mode=enforcing\ntls.test.mode.enable=true").await;
     assert!(!shell.server.ready_line.contains("console"), "{}", shell.server.ready_line);
 }
+
+#[tokio::test]
+async fn a_sign_in_has_up_to_16_kibibytes_and_one_session_too_many_ends_the_oldest() {
+    let shell = Shell::with("").await;
+    let mut first = Browser::new(&shell.server, HERE);
+    let (status, refusal) = first.request("POST /api", &" ".repeat((16 << 10) + 1)).await;
+    assert!(status == 413 && refusal.contains("16384 bytes"), "{refusal}");
+
+    first.sign_in(Value::Null).await;
+    let (stranger, sign_in) = (Browser::new(&shell.server, HERE), r#"{"call":"sign_in"}"#);
+    for _ in 0..256 {
+        assert_eq!(stranger.request("POST /api", &format!("{sign_in:16384}")).await.0, 200);
+    }
+    assert_eq!(first.call(send()).await.0, 401);
+}

@@ -29,6 +29,9 @@ pub struct ProviderConfig {
     pub triple_port: Option<u16>,
     /// `protocol.payload`: the largest request or reply, in bytes.
     pub payload_bytes: usize,
+    /// `protocol.max-buffered-bytes`: what all connections may hold of unfinished requests and
+    /// unread replies. It counts as four payloads at least.
+    pub max_buffered_bytes: usize,
     /// `protocol.heartbeat`: a connection that is silent for three times this long is closed.
     pub heartbeat: Duration,
     /// `service.shutdown.wait`: how long shutting down waits for calls in flight.
@@ -77,6 +80,7 @@ impl Default for ProviderConfig {
             port: Protocol::Dubbo.default_port(),
             triple_port: None,
             payload_bytes: 8 << 20,
+            max_buffered_bytes: 512 << 20,
             heartbeat: Duration::from_secs(60),
             shutdown_wait: Duration::from_secs(10),
             executor: ExecutorConfig::default(),
@@ -119,6 +123,9 @@ impl ProviderConfig {
             port: keys.number("protocol.port")?.unwrap_or(port),
             triple_port: keys.number("protocols.tri.port")?.or(self.triple_port),
             payload_bytes: keys.number("protocol.payload")?.unwrap_or(self.payload_bytes),
+            max_buffered_bytes: keys
+                .number("protocol.max-buffered-bytes")?
+                .unwrap_or(self.max_buffered_bytes),
             heartbeat: keys.millis("protocol.heartbeat")?.unwrap_or(self.heartbeat),
             shutdown_wait: keys.millis("service.shutdown.wait")?.unwrap_or(self.shutdown_wait),
             executor: self.executor.overridden_by(&mut keys)?,
@@ -153,6 +160,7 @@ impl ProviderConfig {
             PREFIX,
             [
                 ("protocol.payload", self.payload_bytes, 1..=i32::MAX as usize),
+                ("protocol.max-buffered-bytes", self.max_buffered_bytes, 1..=usize::MAX),
                 ("protocol.heartbeat", millis(self.heartbeat), 10..=MAX_MILLIS),
                 ("service.shutdown.wait", millis(self.shutdown_wait), 0..=MAX_MILLIS),
                 ("provider.executor.max-threads", executor.max_threads, 1..=1 << 20),

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::admission::Ticket;
 use super::listener::DRAIN_QUIET;
 use super::{Answer, Refusal, Request, Server};
 use crate::wire::BATCH_BYTES;
@@ -33,40 +33,41 @@ struct Connection {
     server: Arc<Server>,
     socket: TcpStream,
     caller: SocketAddr,
+    ticket: Ticket,
+    frames: Frames,
     out: Vec<u8>,
     /// Calls that have a task, and where those send their answers.
     in_flight: usize,
     finished: mpsc::UnboundedSender<(ReplyTo, Answer)>,
+    answers: mpsc::UnboundedReceiver<(ReplyTo, Answer)>,
 }
 
 pub(super) async fn serve(
     server: Arc<Server>,
     socket: TcpStream,
     caller: SocketAddr,
+    ticket: Ticket,
 ) -> io::Result<()> {
     let (finished, answers) = mpsc::unbounded_channel();
-    Connection { server, socket, caller, out: Vec::new(), in_flight: 0, finished }
-        .serve(answers)
+    let (frames, out) = (Frames::new(server.config.payload_bytes), Vec::new());
+    Connection { server, socket, caller, ticket, frames, out, in_flight: 0, finished, answers }
+        .serve()
         .await
 }
 
 impl Connection {
-    async fn serve(
-        mut self,
-        mut answers: mpsc::UnboundedReceiver<(ReplyTo, Answer)>,
-    ) -> io::Result<()> {
+    async fn serve(mut self) -> io::Result<()> {
         self.socket.set_nodelay(true)?;
-        let mut frames = Frames::new(self.server.config.payload_bytes);
         let mut drain = pin!(self.server.draining.clone().cancelled_owned().fuse());
         let mut quiet_limit = self.silence_limit();
         let (mut quiet, mut last_active) = (pin!(sleep(quiet_limit)), Instant::now());
         loop {
             tokio::select! {
                 biased;
-                Some((reply_to, answer)) = answers.recv(), if self.in_flight > 0 => {
+                Some((reply_to, answer)) = self.answers.recv(), if self.in_flight > 0 => {
                     self.in_flight -= 1;
                     self.answer(reply_to, &answer);
-                    if !answers.is_empty() && self.out.len() < BATCH_BYTES {
+                    if !self.answers.is_empty() && self.out.len() < BATCH_BYTES {
                         continue;
                     }
                 }
@@ -75,9 +76,9 @@ impl Connection {
                     quiet_limit = DRAIN_QUIET;
                     quiet.as_mut().reset(Instant::now() + quiet_limit);
                 }
-                filled = frames.fill(&mut self.socket) => {
+                filled = self.frames.fill(&mut self.socket) => {
                     filled?;
-                    let handled = self.handle_all(&mut frames).await;
+                    let handled = self.handle_all().await;
                     self.flush().await.and(handled)?;
                 }
                 () = &mut quiet, if self.in_flight == 0 => {
@@ -97,8 +98,9 @@ impl Connection {
         3 * self.server.config.heartbeat
     }
 
-    async fn handle_all(&mut self, frames: &mut Frames) -> io::Result<()> {
-        while let Some(frame) = frames.next()? {
+    async fn handle_all(&mut self) -> io::Result<()> {
+        while let Some(frame) = self.frames.next()? {
+            self.ticket.note_progress();
             match Event::of(&frame) {
                 Some(Event::Heartbeat(id)) => body::write_heartbeat_reply(id, &mut self.out),
                 None if frame.header.has(REQUEST) => {
@@ -171,9 +173,33 @@ impl Connection {
 
     async fn flush(&mut self) -> io::Result<()> {
         if !self.out.is_empty() {
-            timeout(self.silence_limit(), self.socket.write_all(&self.out)).await??;
+            timeout(self.silence_limit(), self.write_out()).await??;
             self.out.clear();
             self.out.shrink_to(2 * BATCH_BYTES);
+        }
+        self.ticket.hold(self.frames.buffered());
+        Ok(())
+    }
+
+    /// Answers that come while the consumer is not reading are encoded too, so that they count.
+    async fn write_out(&mut self) -> io::Result<()> {
+        let mut written = 0;
+        while written < self.out.len() {
+            match self.socket.try_write(&self.out[written..]) {
+                Ok(count) => written += count,
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    self.ticket.hold(self.frames.buffered() + self.out.len());
+                    tokio::select! {
+                        biased;
+                        writable = self.socket.writable() => writable?,
+                        Some((reply_to, answer)) = self.answers.recv(), if self.in_flight > 0 => {
+                            self.in_flight -= 1;
+                            self.answer(reply_to, &answer);
+                        }
+                    }
+                }
+                Err(cause) => return Err(cause),
+            }
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::sleep;
 
+use super::admission::Ticket;
 use super::{Server, framed};
 use crate::Protocol;
 
@@ -56,11 +57,13 @@ fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(
     server: &Arc<Server>,
     socket: TcpStream,
     caller: SocketAddr,
-    serve: fn(Arc<Server>, TcpStream, SocketAddr) -> F,
+    serve: fn(Arc<Server>, TcpStream, SocketAddr, Ticket) -> F,
 ) {
-    let shared = server.clone();
+    let Some(ticket) = server.admission.admit(caller) else { return };
+    let (shared, evicted) = (server.clone(), ticket.evicted());
     server.runtime.spawn(async move {
-        if let Err(cause) = serve(shared, socket, caller).await {
+        let served = evicted.run_until_cancelled(serve(shared, socket, caller, ticket)).await;
+        if let Some(Err(cause)) = served {
             tracing::debug!(%caller, %cause, "a connection ended");
         }
     });

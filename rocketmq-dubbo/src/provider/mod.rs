@@ -3,6 +3,7 @@
 //! A [`Provider`] exports an explicit list of [`Service`]s. A listener turns each call into a
 //! protocol-neutral [`Request`]; the [`Dispatcher`] finds the method, admits the call and runs it.
 
+mod admission;
 mod context;
 mod dispatcher;
 mod executor;
@@ -33,6 +34,7 @@ pub use service::{Arguments, Outcome, Returns, Service, Work};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use self::admission::Admission;
 use crate::config::ConfigError;
 use crate::runtime::Runtime;
 use crate::{BoxError, Protocol, ProviderConfig, ServiceKey};
@@ -88,6 +90,7 @@ struct Server {
     config: ProviderConfig,
     runtime: Runtime,
     dispatcher: Dispatcher,
+    admission: Arc<Admission>,
     listeners: Vec<(Protocol, SocketAddr)>,
     draining: CancellationToken,
 }
@@ -195,7 +198,9 @@ impl Server {
             listeners.push((protocol, address));
         }
         let draining = CancellationToken::new();
-        let server = Arc::new(Self { config, runtime, dispatcher, listeners, draining });
+        let least = config.payload_bytes.saturating_mul(4);
+        let admission = Admission::new(config.max_buffered_bytes.max(least));
+        let server = Arc::new(Self { config, runtime, dispatcher, admission, listeners, draining });
         for (protocol, socket) in sockets {
             server.runtime.spawn(listener::accept(server.clone(), protocol, socket));
         }

@@ -6,6 +6,7 @@
 use std::future::{pending, poll_fn};
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 use tokio::task::unconstrained;
 use tokio::time::{sleep, timeout};
 
+use super::admission::Ticket;
 use super::listener::{DRAIN_QUIET, closing};
 use super::{Answer, CallContext, Refusal, Request, Server};
 use crate::Status;
@@ -39,8 +41,8 @@ const SPARE_STREAMS: usize = 1024;
 /// A connection may hold this much of unfinished requests and unread replies, or twice the largest.
 const HELD_BYTES: usize = 64 << 20;
 
-/// A smaller reply is left to `h2`, and bounded only by the number of streams.
-const WATCHED_REPLY_BYTES: usize = 64 << 10;
+/// What an open call is taken to cost. A reply of no more is bounded by the number of streams.
+const CALL_BYTES: usize = 2 << 10;
 
 /// What Java sends for an exception of the method's own.
 const BUSINESS_EXCEPTION: HeaderValue = HeaderValue::from_static("3");
@@ -51,12 +53,13 @@ pub(super) async fn serve(
     server: Arc<Server>,
     stream: TcpStream,
     caller: SocketAddr,
+    mut ticket: Ticket,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let socket = Socket::new(stream);
     let mut http2 = handshake(&server, &socket).await?;
     let pings = http2.ping_pong().expect("nobody has taken it");
-    let connection = Connection { server: &server, caller, held: AtomicUsize::new(0) };
+    let connection = Connection { server: &server, caller, held: Arc::default() };
     let mut calls = FuturesUnordered::new();
     let mut turn = |http2: &mut Http2, context: &mut Context<'_>| {
         let end = socket.take_end();
@@ -69,8 +72,11 @@ pub(super) async fn serve(
                 };
                 calls.push(connection.call(request, respond));
             }
-            while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {}
+            while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {
+                ticket.note_progress();
+            }
         }
+        ticket.hold(connection.held.load(Relaxed) + calls.len() * CALL_BYTES);
         if let Some(cause) = end {
             return Poll::Ready(Err(cause));
         }
@@ -135,7 +141,7 @@ struct Connection<'a> {
     server: &'a Server,
     caller: SocketAddr,
     /// Bytes of requests that are still arriving, and of large replies that have not left.
-    held: AtomicUsize,
+    held: Arc<AtomicUsize>,
 }
 
 impl Connection<'_> {
@@ -148,7 +154,7 @@ impl Connection<'_> {
             return;
         }
         let answered = match self.run(&head, &mut body, &mut respond).await {
-            Ok(answer) => self.reply(answer, &mut respond).await,
+            Ok(answer) => self.reply(answer, &mut respond),
             Err(failure) => Err(failure),
         };
         let (code, message) = match &answered {
@@ -181,7 +187,7 @@ impl Connection<'_> {
 
     async fn receive(&self, head: &Parts, body: &mut RecvStream) -> Result<Bytes, Failure> {
         let limit = self.server.config.payload_bytes;
-        let (mut held, room) = (Held::new(&self.held), HELD_BYTES.max(limit.saturating_mul(2)));
+        let (mut held, room) = (Held::new(&*self.held), HELD_BYTES.max(limit.saturating_mul(2)));
         let received = message::receive(body, limit, |bytes| held.add(bytes) <= room).await;
         let frame = received.map_err(|why| match why {
             Unreadable::Stream(_) => Failure::Gone,
@@ -219,27 +225,23 @@ impl Connection<'_> {
         })?)
     }
 
-    async fn reply(
-        &self,
-        answer: Answer,
-        respond: &mut SendResponse<Bytes>,
-    ) -> Result<(), Failure> {
-        let (head, frame, trailers) = encode(answer).map_err(|why| Refusal::unfit_reply(&why))?;
+    fn reply(&self, answer: Answer, respond: &mut SendResponse<Bytes>) -> Result<(), Failure> {
+        let (head, mut frame, trailers) =
+            encode(answer).map_err(|why| Refusal::unfit_reply(&why))?;
         let (bytes, limit) = (frame.len() - PREFIX_BYTES, self.server.config.payload_bytes);
         if bytes > limit {
             return Err(Refusal::reply_too_large(TooLarge { bytes, limit }).into());
         }
-        let sending = async {
-            let mut stream = respond.send_response(response(head), false)?;
+        if bytes > CALL_BYTES {
+            let mut held = Held::new(self.held.clone());
+            held.add(bytes);
+            frame = Bytes::from_owner(Unsent { frame, _held: held });
+        }
+        let sent = respond.send_response(response(head), false).and_then(|mut stream| {
             stream.send_data(frame, false)?;
-            if bytes > WATCHED_REPLY_BYTES {
-                let mut held = Held::new(&self.held);
-                held.add(bytes);
-                triple::emptied(&mut stream).await?;
-            }
             stream.send_trailers(trailers)
-        };
-        sending.await.map_err(|_| Failure::Gone)
+        });
+        sent.map_err(|_| Failure::Gone)
     }
 }
 
@@ -294,14 +296,26 @@ impl Drop for CancelOnDrop {
     }
 }
 
+/// A reply, which counts until `h2` has written it.
+struct Unsent {
+    frame: Bytes,
+    _held: Held<Arc<AtomicUsize>>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.frame
+    }
+}
+
 /// One call's part of what its connection holds.
-struct Held<'a> {
-    total: &'a AtomicUsize,
+struct Held<T: Deref<Target = AtomicUsize>> {
+    total: T,
     own: usize,
 }
 
-impl<'a> Held<'a> {
-    fn new(total: &'a AtomicUsize) -> Self {
+impl<T: Deref<Target = AtomicUsize>> Held<T> {
+    fn new(total: T) -> Self {
         Self { total, own: 0 }
     }
 
@@ -312,7 +326,7 @@ impl<'a> Held<'a> {
     }
 }
 
-impl Drop for Held<'_> {
+impl<T: Deref<Target = AtomicUsize>> Drop for Held<T> {
     fn drop(&mut self) {
         self.total.fetch_sub(self.own, Relaxed);
     }

@@ -121,6 +121,11 @@ impl Frames {
         Ok(Some(Frame { header, body: Ok(body) }))
     }
 
+    /// How many bytes have been read and not yet taken.
+    pub fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// Reads once. The end of the stream is an error.
     pub async fn fill(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
         self.buffer.reserve(self.read_bytes);

@@ -249,3 +249,10 @@ fn damaged_input_is_an_error_or_a_value_that_can_be_written_again() {
         }
     }
 }
+
+#[test]
+fn a_decimal_has_up_to_twenty_thousand_digits() {
+    let decimal = |digits| from_slice::<BigDecimal>(&to_vec(&"1".repeat(digits)).unwrap());
+    assert!(decimal(20_000).is_ok());
+    assert!(decimal(20_001).unwrap_err().to_string().contains("more than 20000 digits"));
+}

@@ -14,6 +14,10 @@ use super::groups::{Command, Group};
 /// How long a broker that has hung up is remembered.
 const MEMORY: Duration = Duration::from_hours(1);
 
+/// Of brokers that are heard or remembered, and of those that the groups have.
+pub const MAX_BROKERS: usize = 10_000;
+const MAX_NAME_BYTES: usize = 1024;
+
 #[derive(Debug, Default)]
 pub struct Presence {
     /// By group and identity.
@@ -44,13 +48,31 @@ impl Heard {
 }
 
 impl Presence {
+    /// Says what keeps `beat` from being [heard](Self::hear).
+    pub fn check(&self, beat: &Beat) -> Result<(), String> {
+        let names = [&beat.cluster, &beat.group, &beat.member.address, &beat.member.ha_address];
+        let is_new = || !self.heard.contains_key(&(beat.group.clone(), beat.member.identity));
+        if names.iter().any(|name| name.len() > MAX_NAME_BYTES) {
+            Err(format!("a name or an address may have {MAX_NAME_BYTES} bytes"))
+        } else if beat.log_epoch > u32::MAX.into() {
+            // Each election adds one to it.
+            Err(format!("a log's epoch is at most {}, not {}", u32::MAX, beat.log_epoch))
+        } else if self.heard.len() >= MAX_BROKERS && is_new() {
+            Err(format!("the controller cannot hold more than {MAX_BROKERS} brokers"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn hear(&mut self, beat: &Beat, connection: u64, now: Instant) {
         let key = (beat.group.clone(), beat.member.identity);
         let last = self.heard.get(&key).filter(|last| last.is_alive(now));
         // What was still on its way over an abandoned connection is no news.
         if last.is_none_or(|last| last.connection <= Some(connection)) {
             let (since, connection) = (last.map_or(now, |last| last.since), Some(connection));
-            self.heard.insert(key, Heard { beat: beat.clone(), at: now, since, connection });
+            // An election reads neither, and they can be of any size.
+            let beat = Beat { seen: Default::default(), proposal: None, ..beat.clone() };
+            self.heard.insert(key, Heard { beat, at: now, since, connection });
         }
     }
 
@@ -174,6 +196,23 @@ mod tests {
         scene.hear(2, 21, 10);
         scene.hear(2, 21, 11);
         assert_eq!((scene.elects(11), scene.elects(12)), (false, true));
+    }
+
+    #[test]
+    fn a_beat_past_a_limit_is_refused_and_a_known_broker_is_still_heard() {
+        let (mut presence, now) = (Presence::default(), Instant::now());
+        let beat = |identity| Beat { member: member(identity), ..Beat::default() };
+        let with = |bytes, log_epoch| Beat { group: "x".repeat(bytes), log_epoch, ..beat(0) };
+        assert_eq!(presence.check(&with(1024, u32::MAX.into())), Ok(()));
+        assert!(presence.check(&with(1025, 0)).unwrap_err().contains("1024 bytes"));
+        assert!(presence.check(&with(1, u64::MAX)).unwrap_err().contains("epoch"));
+
+        for beat in (0..10_000).map(beat) {
+            presence.check(&beat).unwrap();
+            presence.hear(&beat, 1, now);
+        }
+        assert!(presence.check(&beat(10_000)).unwrap_err().contains("10000 brokers"));
+        assert_eq!(presence.check(&beat(0)), Ok(()));
     }
 
     #[test]

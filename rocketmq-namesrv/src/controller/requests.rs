@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::Controller;
 use super::groups::Command;
 use super::network::Envelope;
+use super::presence::MAX_BROKERS;
 
 const MAX_HOLD: Duration = Duration::from_secs(10);
 const MAX_PATIENCE: Duration = Duration::from_hours(24);
@@ -63,6 +64,8 @@ impl Controller {
     async fn beat(&self, beat: Beat, connection: u64) -> Result<BeatAnswer, Refusal> {
         let deadline = Instant::now() + beat.hold.min(beat.patience / 2).min(MAX_HOLD);
         let beat = Beat { patience: beat.patience.min(MAX_PATIENCE), ..beat };
+        let checked = self.presence().check(&beat);
+        checked.map_err(|why| Refusal::new(ResponseCode::INVALID_PARAMETER, why))?;
         self.presence().hear(&beat, connection, Instant::now());
         let mut view = None;
         if timeout_at(deadline, self.until_leading()).await.is_ok() {
@@ -94,6 +97,12 @@ impl Controller {
             {
                 let remark =
                     format!("the broker name {:?} belongs to the cluster {other:?}", beat.group);
+                return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, remark));
+            }
+            if group.and_then(|group| group.id_of(beat.member.identity)).is_none()
+                && groups.0.values().map(|group| group.members.len()).sum::<usize>() >= MAX_BROKERS
+            {
+                let remark = format!("the controller cannot hold more than {MAX_BROKERS} brokers");
                 return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, remark));
             }
             (

@@ -127,3 +127,23 @@ fn a_broker_on_every_interface_is_shown_where_the_client_reached_us() {
     neighbour.broker.every_interface = true;
     assert_eq!(orders(&routes_of([neighbour]), ANYONE), [r#"{0: "10.0.0.9:7"} 6"#]);
 }
+
+#[test]
+fn at_its_limits_it_refuses_what_is_new_and_renews_what_it_has() {
+    let mut routes = Routes { max_brokers: 3, max_routes: 4, ..Routes::default() };
+    let mut register =
+        |name, id, address| routes.register(Instant::now(), broker(name, id, address));
+    assert_eq!([register("a", 0, "a:1"), register("b", 0, "b:1")], [Ok(()), Ok(())]);
+    assert_eq!(register("c", 0, "c:1"), Err(Rejected::Full(4, "routes")));
+    assert_eq!(register("a", 1, "a:2"), Ok(()));
+    assert_eq!(register("b", 1, "b:2"), Err(Rejected::Full(3, "brokers")));
+    assert_eq!(register("b", 0, "b:1"), Ok(()));
+
+    let queues = || vec![QueueData::of("a", &TopicConfig::default())];
+    assert_eq!(routes.register_topic("orders", queues()), Ok(()));
+    assert_eq!(
+        routes.register_topic(&"x".repeat(1024), queues()),
+        Err(Rejected::Full(4, "routes"))
+    );
+    assert_eq!(routes.register_topic(&"x".repeat(1025), queues()), Err(Rejected::LongName(1025)));
+}

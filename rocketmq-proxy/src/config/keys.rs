@@ -27,6 +27,7 @@ pub(super) use key;
 
 pub(super) struct Number<const MIN: u64, const MAX: u64>;
 pub(super) type Size = Number<{ 128 << 10 }, { 1 << 30 }>;
+type Buffered = Number<{ 64 << 20 }, { 1 << 40 }>;
 pub(super) type Count = Number<1, { i32::MAX as u64 }>;
 
 impl<const MIN: u64, const MAX: u64> Number<MIN, MAX> {
@@ -152,6 +153,8 @@ const KEYS: &[Key<ProxyConfig>] = &[
         "Consumers' requests at once, not counting those that wait for messages."),
     key!("runtime.clientManagerPermits", runtime.client_manager_permits as Count,
         "Heartbeats, settings and subscription changes at once."),
+    key!("runtime.maxBufferedBytes", runtime.max_buffered_bytes as Buffered,
+        "What the connections of each port may hold of unfinished requests and unread replies."),
     key!("session.clientTtlMs", session.client_ttl as Millis<1000>, "How long a silent client keeps its session."),
     key!("session.receiptHandleTtlMs", session.receipt_handle_ttl as Millis<60_000>,
         "How long a push consumer's receipt handle is remembered after its last renewal."),

@@ -132,6 +132,8 @@ pub struct RuntimeConfig {
     pub consumer_permits: usize,
     /// Heartbeats, settings and subscriptions.
     pub client_manager_permits: usize,
+    /// What the connections of each port may hold of unfinished requests and unread replies.
+    pub max_buffered_bytes: usize,
 }
 
 /// What is kept for each gRPC client, and for how long.
@@ -195,6 +197,7 @@ impl Default for RuntimeConfig {
             producer_permits: 1024,
             consumer_permits: 1024,
             client_manager_permits: 512,
+            max_buffered_bytes: 1 << 30,
         }
     }
 }
@@ -236,6 +239,11 @@ impl GrpcConfig {
 }
 
 impl ProxyConfig {
+    /// What the connections of a port may hold. There is always room for a few large requests.
+    pub(crate) fn buffer_limit(&self) -> usize {
+        self.runtime.max_buffered_bytes.max(self.grpc.max_decoding_message_size.saturating_mul(4))
+    }
+
     /// Reads a TOML, YAML or JSON file, or the `rmq-proxy.json` of Apache's proxy. The report holds
     /// a warning for each key that asks for something that this proxy does not do.
     pub fn load(path: &Path) -> Result<Loaded<Self>, ConfigError> {

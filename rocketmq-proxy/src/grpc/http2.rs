@@ -7,20 +7,25 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use h2::server::{Connection, SendResponse};
-use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
+use h2::{Ping, PingPong, Reason, SendStream};
 use hyper::body::{Body, Frame};
 use hyper::{Request, Response};
-use rocketmq_remoting::Stream;
+use rocketmq_remoting::{Stream, Ticket};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::codegen::Service;
+
+use super::account::{Account, Charge};
+use super::request::RequestBody;
+use crate::config::GrpcConfig;
 
 const PREFACE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A peer that has vanished is noticed by a ping that it leaves unanswered for this long.
@@ -31,18 +36,25 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const WINDOW_BYTES: u32 = 4 << 20;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
+/// What an open call is taken to cost at least.
+const CALL_BYTES: usize = 4 << 10;
+
 /// Serves `stream` until the client leaves, or `stopping` is cancelled and its calls are done.
 pub(super) async fn serve<S>(
     stream: impl Stream,
     mut service: S,
-    max_calls: u32,
+    config: &GrpcConfig,
+    (mut ticket, account): (Ticket, &Account),
     stopping: CancellationToken,
 ) -> io::Result<()>
 where
     S: Service<Request<RequestBody>, Response = Response<tonic::body::Body>, Error = Infallible>,
 {
+    let max_calls = config.concurrency_limit_per_connection;
     let handshake = h2::server::Builder::new()
         .max_concurrent_streams(max_calls)
+        // By default, 21 cancelled calls in one read would end the connection.
+        .max_pending_accept_reset_streams(max_calls as usize)
         .max_header_list_size(MAX_HEADER_BYTES)
         .initial_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
@@ -53,15 +65,21 @@ where
     };
     let pings = connection.ping_pong();
     let mut calls = FuturesUnordered::new();
-    let mut drive = |connection: &mut Connection<_, Bytes>, context: &mut Context<'_>| {
+    let mut drive = |connection: &mut Connection<_, Unsent>, context: &mut Context<'_>| {
         while let Poll::Ready(accepted) = connection.poll_accept(context) {
             let Some((request, respond)) = accepted.transpose().map_err(io::Error::other)? else {
                 return Poll::Ready(Ok(()));
             };
-            calls.push(answer(service.call(request.map(RequestBody)), respond));
+            let charge = Arc::new(account.charge(CALL_BYTES));
+            let request =
+                RequestBody::of(request, config.max_decoding_message_size, charge.clone());
+            calls.push(answer(service.call(request), respond, charge, account));
         }
         // A call fails only by being reset, which is the client's business.
-        while let Poll::Ready(Some(_)) = calls.poll_next_unpin(context) {}
+        while let Poll::Ready(Some(_)) = calls.poll_next_unpin(context) {
+            ticket.note_progress();
+        }
+        ticket.hold(account.bytes());
         Poll::Pending
     };
 
@@ -87,10 +105,15 @@ async fn vanished(pings: Option<PingPong>) {
 /// Writes what `call` answers. A reset drops the call, so that an abandoned receive leases nothing.
 async fn answer(
     call: impl Future<Output = Result<Response<tonic::body::Body>, Infallible>>,
-    mut respond: SendResponse<Bytes>,
+    mut respond: SendResponse<Unsent>,
+    request: Arc<Charge>,
+    account: &Account,
 ) -> Result<(), h2::Error> {
     let mut call = pin!(call);
     let Ok(response) = poll_fn(|context| {
+        if account.is_overdrawn() {
+            return Poll::Ready(Err(Reason::ENHANCE_YOUR_CALM.into()));
+        }
         unless_reset(respond.poll_reset(context), || call.as_mut().poll(context))
     })
     .await?;
@@ -104,7 +127,11 @@ async fn answer(
         });
         match next.await?.transpose().map_err(|_| Reason::INTERNAL_ERROR)?.map(Frame::into_data) {
             Some(Ok(data)) => {
+                let data = Unsent::new(data, account);
                 if !std::mem::take(&mut is_first) {
+                    // A request that is still open is not read meanwhile, and can fill the window.
+                    let is_open = Arc::strong_count(&request) > 1;
+                    let _unread = is_open.then(|| account.charge(WINDOW_BYTES as usize));
                     room(&mut output).await?;
                 }
                 output.send_data(data, false)?;
@@ -112,7 +139,7 @@ async fn answer(
             Some(Err(last)) => {
                 return output.send_trailers(last.into_trailers().unwrap_or_default());
             }
-            None => return output.send_data(Bytes::new(), true),
+            None => return output.send_data(Unsent::new(Bytes::new(), account), true),
         }
     }
     Ok(())
@@ -129,7 +156,7 @@ fn unless_reset<T>(
 }
 
 /// Waits until the client has taken what was written before.
-async fn room(output: &mut SendStream<Bytes>) -> Result<(), h2::Error> {
+async fn room(output: &mut SendStream<Unsent>) -> Result<(), h2::Error> {
     output.reserve_capacity(1);
     while output.capacity() == 0 {
         poll_fn(|context| output.poll_capacity(context)).await.ok_or(Reason::CANCEL)??;
@@ -137,22 +164,28 @@ async fn room(output: &mut SendStream<Bytes>) -> Result<(), h2::Error> {
     Ok(())
 }
 
-/// The data of a request. gRPC clients send no trailers.
-pub(super) struct RequestBody(RecvStream);
+/// Part of an answer, which counts until `h2` has written it.
+struct Unsent {
+    data: Bytes,
+    _charge: Charge,
+}
 
-impl Body for RequestBody {
-    type Data = Bytes;
-    type Error = h2::Error;
+impl Unsent {
+    fn new(data: Bytes, account: &Account) -> Self {
+        Self { _charge: account.charge(data.len()), data }
+    }
+}
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
-        let data = ready!(self.0.poll_data(context));
-        Poll::Ready(data.map(|data| {
-            let data = data?;
-            self.0.flow_control().release_capacity(data.len())?;
-            Ok(Frame::data(data))
-        }))
+impl Buf for Unsent {
+    fn remaining(&self) -> usize {
+        self.data.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.data
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.data.advance(count);
     }
 }

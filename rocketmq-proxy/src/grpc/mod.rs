@@ -1,9 +1,11 @@
 //! The gRPC port: a listener that takes TLS and plain text, and the tonic service behind it.
 
+mod account;
 mod channel;
 pub(crate) mod codec;
 mod http2;
 mod listener;
+mod request;
 mod service;
 mod telemetry;
 

@@ -11,10 +11,11 @@ use rocketmq_remoting::Endpoints;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Streaming};
 
+use super::account::Account;
 use super::telemetry;
 use crate::gate::Area;
-use crate::processor::Caller;
 use crate::processor::check::name_of;
+use crate::processor::{Caller, Parts};
 use crate::proto::messaging_service_server::MessagingService;
 use crate::proto::*;
 use crate::runtime::Core;
@@ -28,11 +29,12 @@ pub(super) type Streamed<T> = BoxStream<'static, Result<T, tonic::Status>>;
 pub(super) struct ProxyGrpcService {
     pub core: Arc<Core>,
     endpoints: Endpoints,
+    account: Account,
 }
 
 impl ProxyGrpcService {
-    pub fn new(core: Arc<Core>, endpoints: Endpoints) -> Self {
-        Self { core, endpoints }
+    pub fn new(core: Arc<Core>, endpoints: Endpoints, account: Account) -> Self {
+        Self { core, endpoints, account }
     }
 
     pub fn caller<'a>(&self, metadata: &'a MetadataMap) -> Caller<'a> {
@@ -148,10 +150,15 @@ macro_rules! messaging_service {
                 let about = (&[queue_topic(&request.message_queue)][..], name_of(&request.group));
                 let rpc = (stringify!($poll), Area::LongPoll);
                 let parts = self.gated(rpc, metadata, about, || None, work, |_| Code::Ok).await;
-                let parts = parts.unwrap_or_else(|error| {
-                    Box::new(std::iter::once(<$content>::Status(error.into())))
+                let Parts { parts, bytes } = parts.unwrap_or_else(|error| {
+                    Parts::new(0, [<$content>::Status(error.into())])
                 });
-                Ok(Response::new(stream::iter(parts).map(|part| Ok($part { content: Some(part) })).boxed()))
+                let unread = self.account.charge(bytes);
+                let parts = parts.map(move |part| {
+                    let _until_the_end = &unread;
+                    Ok($part { content: Some(part) })
+                });
+                Ok(Response::new(stream::iter(parts).boxed()))
             })*
 
             type TelemetryStream = Streamed<TelemetryCommand>;

@@ -56,11 +56,14 @@ impl Members {
             member.adopt(new);
         }
         let (clients, now) = (broker.clients(), broker.clock().now());
-        for topic in session.published_topics() {
-            clients.join_producers(&member.client, &topic, now);
-        }
-        if let Some(group) = session.group() {
-            clients.join_consumers(&member.client, &group, member.consumer.clone(), now);
+        let (client, consumer) = (&member.client, &member.consumer);
+        let joined = (session.published_topics().iter())
+            .try_for_each(|topic| clients.join_producers(client, topic, now))
+            .and(session.group().map_or(Ok(()), |group| {
+                clients.join_consumers(client, &group, consumer.clone(), now)
+            }));
+        if let Err(error) = joined {
+            tracing::warn!(%client, %error, "membership refused");
         }
     }
 
@@ -76,13 +79,13 @@ impl Members {
             .is_none_or(|known| known.filter != receive.filter)
         {
             let subscription = Subscription { filter: receive.filter.clone(), version: 0 };
-            consumer.subscriptions.insert(receive.topic.into(), subscription);
-            broker.clients().join_consumers(
-                client,
-                &receive.group.name,
-                consumer.clone(),
-                broker.clock().now(),
-            );
+            let (mut changed, now) = (consumer.clone(), broker.clock().now());
+            changed.subscriptions.insert(receive.topic.into(), subscription);
+            match broker.clients().join_consumers(client, &receive.group.name, changed.clone(), now)
+            {
+                Ok(()) => *consumer = changed,
+                Err(error) => tracing::warn!(%client, %error, "subscription refused"),
+            }
         }
     }
 

@@ -94,11 +94,16 @@ pub(super) fn duration(
     value: Option<prost_types::Duration>,
     range: RangeInclusive<Duration>,
 ) -> ProxyResult<Duration> {
-    let value = value.and_then(|value| Duration::try_from(value).ok());
+    let value = value.and_then(not_negative);
     value.filter(|value| range.contains(value)).ok_or_else(|| {
         let (least, most) = (range.start().as_secs(), range.end().as_secs());
         ProxyError::field(code, field, format_args!("must be from {least} to {most} seconds"))
     })
+}
+
+/// prost's own conversion negates a negative duration, which overflows for the least of them.
+pub(super) fn not_negative(value: prost_types::Duration) -> Option<Duration> {
+    (value.seconds >= 0).then(|| value.try_into().ok())?
 }
 
 pub(super) fn timestamp(time: prost_types::Timestamp) -> Timestamp {

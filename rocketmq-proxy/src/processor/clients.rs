@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::{Caller, FAN_OUT, MessagingProcessor, check};
+use super::{Caller, FAN_OUT, MAX_KEPT_SETTINGS_BYTES, MessagingProcessor, check};
 use crate::proto::offset_option::OffsetType;
 use crate::proto::settings::PubSub;
 use crate::proto::{self, ClientType, Code, LiteSubscriptionAction, Settings, Status};
@@ -45,9 +45,15 @@ impl MessagingProcessor {
             Some(PubSub::Subscription(subscription)) => Some(check::name_of(&subscription.group)),
             _ => None,
         };
+        let bytes = prost::Message::encoded_len(own) as u32;
+        let room = self.settings_room.clone().try_acquire_many_owned(bytes).map_err(|_| {
+            let limit =
+                format_args!("all sessions together may keep {MAX_KEPT_SETTINGS_BYTES} bytes");
+            ProxyError::field(Code::TooManyRequests, "settings", limit)
+        })?;
         let session = self.session(caller).await?;
         session.identify(own.client_type(), group);
-        session.set_settings(own.clone());
+        session.set_settings(own.clone(), room);
         self.services.client_seen(&session, &self.notices).await;
         Ok((session, merged))
     }

@@ -20,8 +20,10 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use rocketmq_common::Clock;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::receive::Parts;
 use crate::proto::{Code, Status};
 use crate::{
     ClientSessionRegistry, Notices, ProxyConfig, ProxyError, ProxyResult, ServiceManager, Session,
@@ -30,6 +32,8 @@ use crate::{
 /// How many messages or leases of one request or session are worked on at once.
 const FAN_OUT: usize = 64;
 const MAX_CLIENT_ID_BYTES: usize = 512;
+/// Of all sessions together.
+const MAX_KEPT_SETTINGS_BYTES: usize = 256 << 20;
 
 pub(crate) struct MessagingProcessor {
     pub config: ProxyConfig,
@@ -40,6 +44,8 @@ pub(crate) struct MessagingProcessor {
     pub stopping: CancellationToken,
     /// Spreads unordered messages over the queues.
     turn: AtomicU64,
+    /// A permit for each byte of settings that sessions may still keep.
+    settings_room: Arc<Semaphore>,
 }
 
 /// Who makes a request, and how long they will wait.
@@ -61,7 +67,9 @@ impl MessagingProcessor {
         stopping: CancellationToken,
     ) -> Self {
         let notices = Notices { sessions, max_body_bytes: config.grpc.max_delivered_body() };
-        Self { config, services, notices, clock, stopping, turn: AtomicU64::new(0) }
+        let (turn, settings_room) =
+            (AtomicU64::new(0), Semaphore::new(MAX_KEPT_SETTINGS_BYTES).into());
+        Self { config, services, notices, clock, stopping, turn, settings_room }
     }
 
     fn sessions(&self) -> &dyn ClientSessionRegistry {

@@ -34,6 +34,7 @@ impl MessagingProcessor {
             Status::ok()
         };
         let max_body = self.notices.max_body_bytes;
+        let bytes = pulled.records.iter().map(|record| record.len()).sum();
         let messages = pulled.records.into_iter().filter_map(move |bytes| {
             Some(Content::Message(outgoing::message(
                 &bytes,
@@ -42,7 +43,10 @@ impl MessagingProcessor {
             )))
         });
         let next_offset = Content::NextOffset(pulled.next_offset as i64);
-        Ok(Box::new([Content::Status(status)].into_iter().chain(messages).chain([next_offset])))
+        Ok(Parts::new(
+            bytes,
+            [Content::Status(status)].into_iter().chain(messages).chain([next_offset]),
+        ))
     }
 
     pub async fn update_offset(

@@ -18,7 +18,17 @@ const ANSWER_MARGIN: Duration = Duration::from_secs(1);
 
 /// The parts of a streamed answer. Messages are converted as the client takes them, so a batch of
 /// compressed bodies is never inflated all at once.
-pub(crate) type Parts<T> = Box<dyn Iterator<Item = T> + Send>;
+pub(crate) struct Parts<T> {
+    pub parts: Box<dyn Iterator<Item = T> + Send>,
+    /// The size of the records that they are made from.
+    pub bytes: usize,
+}
+
+impl<T> Parts<T> {
+    pub fn new(bytes: usize, parts: impl IntoIterator<Item = T, IntoIter: Send + 'static>) -> Self {
+        Self { parts: Box::new(parts.into_iter()), bytes }
+    }
+}
 
 impl MessagingProcessor {
     pub async fn receive_message(
@@ -67,7 +77,7 @@ impl MessagingProcessor {
         let deliveries = received.transpose()?.unwrap_or_default();
         if deliveries.is_empty() {
             let status = ProxyError::new(Code::MessageNotFound, "no new message").into();
-            return Ok(Box::new([Content::Status(status)].into_iter()));
+            return Ok(Parts::new(0, [Content::Status(status)]));
         }
 
         let now = self.clock.now();
@@ -79,11 +89,12 @@ impl MessagingProcessor {
             }
         }
         let (topic, max_body) = (queue.topic.clone(), self.notices.max_body_bytes);
+        let bytes = deliveries.iter().map(|delivery| delivery.record.len()).sum();
         let messages =
             deliveries.into_iter().filter_map(move |each| deliver(&each, &topic, max_body));
         let parts =
             [Content::Status(Status::ok())].into_iter().chain(messages.map(Content::Message));
-        Ok(Box::new(parts.chain([Content::DeliveryTimestamp(outgoing::timestamp(now))])))
+        Ok(Parts::new(bytes, parts.chain([Content::DeliveryTimestamp(outgoing::timestamp(now))])))
     }
 
     /// How long to wait for a first message, so that the answer still comes before the deadline.
@@ -93,9 +104,11 @@ impl MessagingProcessor {
         asked: Option<prost_types::Duration>,
     ) -> ProxyResult<Duration> {
         let limits = &self.config.session;
-        let asked = asked.map_or(Ok(limits.max_long_polling_timeout), Duration::try_from).map_err(
-            |_| ProxyError::field(Code::IllegalPollingTime, "long_polling_timeout", "is negative"),
-        )?;
+        let asked = asked
+            .map_or(Some(limits.max_long_polling_timeout), check::not_negative)
+            .ok_or_else(|| {
+                ProxyError::field(Code::IllegalPollingTime, "long_polling_timeout", "is negative")
+            })?;
         let wait = asked.clamp(limits.min_long_polling_timeout, limits.max_long_polling_timeout);
         let in_time = |timeout: Duration| wait.min(timeout - ANSWER_MARGIN.min(timeout / 4));
         Ok(caller.timeout.map_or(wait, in_time))

@@ -82,6 +82,17 @@ impl MessagingProcessor {
                 accept_message_types: accepted.iter().map(|&kind| kind.into()).collect(),
             }
         };
+        // Before the answer is made: it repeats the endpoints, and could take gigabytes.
+        let bytes = |it: &BrokerQueues| {
+            u64::from(it.readable.max(it.writable))
+                * prost::Message::encoded_len(&queue(it, 0)) as u64
+        };
+        let bytes: u64 = route.brokers.iter().map(bytes).sum();
+        if bytes > self.config.grpc.max_encoding_message_size as u64 {
+            let problem =
+                format_args!("its route has {bytes} bytes, over grpc.maxEncodingMessageSize");
+            return Err(ProxyError::field(Code::PayloadTooLarge, "topic", problem));
+        }
         Ok((route, queue))
     }
 

@@ -14,8 +14,8 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rocketmq_remoting::{
-    Answered, Connection, Endpoints, Frame, Handler, Options, Reply, Responder, ResponseCode,
-    Server,
+    Answered, Connection, Endpoints, Frame, Handler, Options, Reply, RequestCode, Responder,
+    ResponseCode, Server,
 };
 
 use self::client::Client;
@@ -52,16 +52,22 @@ struct Ingress {
 }
 
 pub(crate) fn server(core: Arc<Core>, backend: Arc<dyn RemotingBackend>) -> Server {
+    let max_buffered_bytes = core.processor.config.buffer_limit();
+    let options = Options { max_buffered_bytes, is_relay: true, ..Options::default() };
     let ingress = Arc::new(Ingress { core, backend, clients: Mutex::default() });
-    Server::new(Options::default(), move |connection| {
+    Server::new(options, move |connection| {
         let client = Arc::new(Client::new(ingress.clone(), connection));
         ingress.clients.lock().insert(client.connection.id(), Arc::downgrade(&client));
-        ProxyRemotingDispatcher(client)
+        ProxyRemotingDispatcher { client, heartbeat_bytes: 0 }
     })
 }
 
 /// Answers the requests of one client.
-struct ProxyRemotingDispatcher(Arc<Client>);
+struct ProxyRemotingDispatcher {
+    client: Arc<Client>,
+    /// The size of the last heartbeat, which `client` keeps.
+    heartbeat_bytes: usize,
+}
 
 impl Handler for ProxyRemotingDispatcher {
     fn handle(&mut self, request: &Frame, responder: Responder<'_>) -> Answered {
@@ -69,18 +75,26 @@ impl Handler for ProxyRemotingDispatcher {
             Ok(operation) => operation,
             Err(refusal) => return responder.send(refusal),
         };
-        let (client, request) = (self.0.clone(), request.clone());
+        if operation.code == RequestCode::Heartbeat {
+            self.heartbeat_bytes = request.body.len();
+        }
+        let (client, request) = (self.client.clone(), request.clone());
         let answer = async move { gated(&client, operation, &request).await };
         match operation.area {
             Area::LongPoll => responder.long_poll(answer),
             _ => responder.later(answer),
         }
     }
+
+    fn held_bytes(&self, _: bool) -> usize {
+        // As it came, and parsed.
+        2 * self.heartbeat_bytes
+    }
 }
 
 impl Drop for ProxyRemotingDispatcher {
     fn drop(&mut self) {
-        self.0.ingress.clients.lock().remove(&self.0.connection.id());
+        self.client.ingress.clients.lock().remove(&self.client.connection.id());
     }
 }
 

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rocketmq_common::Timestamp;
+use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use self::leases::{Held, HeldLeases};
 pub use self::notices::Notices;
@@ -25,6 +26,9 @@ use crate::proto::{ClientType, LiteSubscriptionAction, Settings};
 
 /// Brokers have given up checking on a transaction by then.
 const TRANSACTION_MEMORY: Duration = Duration::from_secs(60 * 60);
+
+/// About a further half message, any producer of its topic may be asked.
+const MAX_PREPARED: usize = 100_000;
 
 /// One client, from its first request until it says goodbye or falls silent.
 #[derive(Debug)]
@@ -42,6 +46,8 @@ struct State {
     client_type: ClientType,
     group: Option<String>,
     settings: Option<Arc<Settings>>,
+    /// Their share of what all sessions may keep.
+    settings_room: Option<OwnedSemaphorePermit>,
     /// The topics to which it has sent half messages.
     transactional_topics: BTreeSet<String>,
     /// The ids of its half messages that await a verdict, and when each was sent.
@@ -139,14 +145,17 @@ impl Session {
         }
     }
 
-    pub(crate) fn set_settings(&self, settings: Settings) {
-        self.state.lock().settings = Some(Arc::new(settings));
+    pub(crate) fn set_settings(&self, settings: Settings, room: OwnedSemaphorePermit) {
+        let mut state = self.state.lock();
+        (state.settings, state.settings_room) = (Some(Arc::new(settings)), Some(room));
     }
 
     /// Returns whether this is its first half message on `topic`.
     pub(crate) fn prepare(&self, now: Timestamp, topic: &str, message_id: &str) -> bool {
         let mut state = self.state.lock();
-        state.prepared.insert(message_id.to_owned(), now);
+        if state.prepared.len() < MAX_PREPARED {
+            state.prepared.insert(message_id.to_owned(), now);
+        }
         state.transactional_topics.insert(topic.to_owned())
     }
 

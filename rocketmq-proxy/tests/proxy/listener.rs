@@ -96,3 +96,35 @@ async fn a_route_names_the_host_and_port_that_were_dialled_unless_told_to_name_i
         assert_eq!(route.message_queues[0].broker.as_ref().unwrap().endpoints, at(port));
     }
 }
+
+#[tokio::test]
+async fn a_connection_outlives_a_burst_of_calls_that_are_cancelled_at_once() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    const HEADERS: u8 = 1;
+    const RESET: u8 = 3;
+    const SETTINGS: u8 = 4;
+    const PING: u8 = 6;
+    const GO_AWAY: u8 = 7;
+    let frame = |kind, flags, stream: u32, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8, kind, flags][..], &stream.to_be_bytes(), payload].concat()
+    };
+
+    let mut burst =
+        [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(), frame(SETTINGS, 0, 0, &[])].concat();
+    for stream in (1..100).step_by(2) {
+        // POST http://a/, and then CANCEL.
+        burst.extend(frame(HEADERS, 4, stream, &[0x83, 0x86, 0x84, 1, 1, b'a']));
+        burst.extend(frame(RESET, 0, stream, &[0, 0, 0, 8]));
+    }
+    burst.extend(frame(PING, 0, 0, &[0; 8]));
+    let world = World::local().await;
+    let mut socket = TcpStream::connect(world.proxy.grpc_addr()).await.unwrap();
+    socket.write_all(&burst).await.unwrap();
+
+    let mut head = [0; 9];
+    while head[3] != PING {
+        socket.read_exact(&mut head).await.unwrap();
+        assert_ne!(head[3], GO_AWAY);
+        socket.read_exact(&mut vec![0; head[2].into()]).await.unwrap();
+    }
+}

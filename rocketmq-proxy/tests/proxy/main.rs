@@ -4,6 +4,7 @@ mod builder;
 mod cluster;
 mod config;
 mod ingress;
+mod limits;
 mod listener;
 mod messages;
 mod refusals;

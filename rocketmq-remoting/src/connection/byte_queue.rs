@@ -33,6 +33,10 @@ impl ByteQueue {
         }
     }
 
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub fn shrink(&mut self) {
         self.bytes.shrink_to_fit();
     }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::input::Input;
 use super::{ByteQueue, Connection, Outbox, Replies, ReplyTo, Stream};
-use crate::{BoxFuture, Frame, Handler, Reply, RequestCode, Responder, ResponseCode};
+use crate::{BoxFuture, Frame, Handler, Reply, RequestCode, Responder, ResponseCode, Ticket};
 
 /// How long a connection must be quiet before it gives its buffers back.
 const SHRINK_AFTER: Duration = Duration::from_secs(1);
@@ -33,11 +33,14 @@ pub(crate) fn drive(
     stream: impl Stream,
     connection: Connection,
     handler: impl Handler,
+    ticket: Option<Ticket>,
 ) -> impl Future<Output = ()> + Send {
+    let evicted = ticket.as_ref().map(Ticket::evicted).unwrap_or_default();
     // Built outside the future, so that the connection is marked closed even if that never runs.
     let mut driver = Driver {
         stream,
         handler,
+        ticket,
         input: Input::default(),
         frame: Frame::default(),
         read_at: std::time::Instant::now(),
@@ -55,7 +58,7 @@ pub(crate) fn drive(
     };
     async move {
         let peer = driver.connection.endpoints().peer;
-        match driver.run().await {
+        match evicted.run_until_cancelled(driver.run()).await.unwrap_or(Ok(())) {
             Ok(()) => tracing::debug!(%peer, "connection closed"),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 tracing::warn!(%peer, %error, "closing a connection that sent no valid frame");
@@ -69,6 +72,7 @@ struct Driver<S, H> {
     stream: S,
     handler: H,
     connection: Connection,
+    ticket: Option<Ticket>,
     input: Input,
     /// The frame being handled. Its buffers serve every request.
     frame: Frame,
@@ -102,10 +106,11 @@ impl<S: Stream, H: Handler> Driver<S, H> {
             }
             self.turn(context)?;
             if self.is_read_closed {
-                Poll::Ready(Ok(()))
-            } else {
-                self.poll_idle(timer.as_mut(), context)
+                return Poll::Ready(Ok(()));
             }
+            let idle = self.poll_idle(timer.as_mut(), context);
+            self.report_memory();
+            idle
         })
         .await?;
         self.drain().await
@@ -129,6 +134,7 @@ impl<S: Stream, H: Handler> Driver<S, H> {
     async fn finish(&mut self) -> io::Result<()> {
         poll_fn(|context| {
             self.turn(context)?;
+            self.report_memory();
             let is_written = self.replies.ready.is_empty()
                 && self.requests.is_empty()
                 && !self.needs_flush
@@ -154,7 +160,7 @@ impl<S: Stream, H: Handler> Driver<S, H> {
     fn turn(&mut self, context: &mut Context<'_>) -> io::Result<()> {
         for _ in 0..ROUNDS_PER_TURN {
             let mut progressed = self.receive(context)?;
-            progressed |= self.replies.poll_waiting(context);
+            progressed |= self.replies.poll_waiting(self.connection.0.options.is_relay, context);
             progressed |= self.poll_gate(context);
             self.replies.take_served().for_each(|served| self.handler.served(&served));
             progressed |= self.write(context)?;
@@ -200,6 +206,9 @@ impl<S: Stream, H: Handler> Driver<S, H> {
             }
         };
         self.has_moved_bytes |= has_read;
+        if handled && let Some(ticket) = &self.ticket {
+            ticket.note_progress();
+        }
         outcome.map(|()| handled || has_read)
     }
 
@@ -219,8 +228,9 @@ impl<S: Stream, H: Handler> Driver<S, H> {
         } else {
             let to = ReplyTo::new(&self.frame, self.read_at);
             let (replies, waker) = (&mut self.replies, context.waker());
-            let responder = Responder { to, replies, waker, wrapper: None };
-            self.stall = self.handler.handle(&self.frame, responder).stall;
+            let (request, buffer_bytes) = (&self.frame, self.input.allocated());
+            let responder = Responder { to, request, buffer_bytes, replies, waker, wrapper: None };
+            self.stall = self.handler.handle(request, responder).stall;
         }
         if self.stall.is_none() {
             // Lets the next read reuse the buffer.
@@ -307,6 +317,16 @@ impl<S: Stream, H: Handler> Driver<S, H> {
             }
         }
         Poll::Pending
+    }
+
+    fn report_memory(&mut self) {
+        if self.ticket.as_ref().is_some_and(Ticket::is_crowded) {
+            self.shrink();
+        }
+        let Some(ticket) = &mut self.ticket else { return };
+        let frame = self.frame.fields.text.capacity() + self.frame.body.len();
+        let buffers = self.input.allocated() + self.replies.bytes() + self.requests.capacity();
+        ticket.hold(frame + buffers + self.handler.held_bytes(self.replies.is_backlogged()));
     }
 
     /// Whether the silence is for this end to break.

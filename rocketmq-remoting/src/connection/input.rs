@@ -18,6 +18,8 @@ pub(super) struct Input {
     buffer: BytesMut,
     /// Twice the longest recent read.
     wanted: usize,
+    /// The size of the allocation that `buffer` is the rest of.
+    allocated: usize,
 }
 
 impl Input {
@@ -30,9 +32,10 @@ impl Input {
         let wanted = self.wanted.clamp(MIN_READ_BYTES, MAX_READ_BYTES);
         if !self.buffer.try_reclaim(wanted) && self.spare() < wanted / 2 {
             // Not `reserve`, which would size the new buffer after a long frame that is gone.
-            let mut larger = BytesMut::with_capacity(2 * self.buffer.len() + wanted);
-            larger.extend_from_slice(&self.buffer);
-            self.buffer = larger;
+            let length = self.buffer.len();
+            let declared =
+                self.buffer.first_chunk().map_or(0, |it| u32::from_be_bytes(*it) as usize);
+            self.reallocate(declared.clamp(length, 2 * length) + wanted);
         }
         let read =
             ready!(tokio_util::io::poll_read_buf(Pin::new(stream), context, &mut self.buffer))?;
@@ -48,10 +51,21 @@ impl Input {
         self.buffer.clear();
     }
 
+    pub fn allocated(&self) -> usize {
+        self.allocated
+    }
+
     pub fn shrink(&mut self) {
-        if self.buffer.is_empty() {
-            *self = Self::default();
+        self.wanted = 0;
+        if self.buffer.is_empty() || self.allocated > 2 * self.buffer.len() + MIN_READ_BYTES {
+            self.reallocate(self.buffer.len());
         }
+    }
+
+    fn reallocate(&mut self, bytes: usize) {
+        let mut moved = BytesMut::with_capacity(bytes);
+        moved.extend_from_slice(&self.buffer);
+        (self.buffer, self.allocated) = (moved, bytes);
     }
 
     fn spare(&self) -> usize {

@@ -83,6 +83,12 @@ pub struct Options {
     pub idle_timeout: Duration,
     /// How long a closing connection waits for its last replies.
     pub drain_timeout: Duration,
+    /// What all the connections of a [`Server`](crate::Server) may hold of unfinished requests and
+    /// unread replies. Past it, those that have been stuck the longest are closed.
+    pub max_buffered_bytes: usize,
+    /// Whether replies come from other servers. Those arrive whether or not the client reads, so
+    /// they are taken at once, which counts them and frees what their requests held.
+    pub is_relay: bool,
 }
 
 impl Default for Options {
@@ -91,6 +97,8 @@ impl Default for Options {
             encoding: Encoding::Json,
             idle_timeout: Duration::from_secs(120),
             drain_timeout: Duration::from_secs(5),
+            max_buffered_bytes: 256 << 20,
+            is_relay: false,
         }
     }
 }
@@ -156,7 +164,7 @@ impl Connection {
         handler: impl Handler,
     ) -> Self {
         let connection = Self::new(endpoints, options, CancellationToken::new());
-        tokio::spawn(drive(stream, connection.clone(), handler));
+        tokio::spawn(drive(stream, connection.clone(), handler, None));
         connection
     }
 

@@ -57,13 +57,15 @@ impl ReplyTo {
 pub(crate) struct Waiting {
     pub to: ReplyTo,
     pub future: BoxFuture<Reply>,
+    /// What it keeps of its request.
+    pub bytes: usize,
 }
 
 impl Future for Waiting {
-    type Output = (ReplyTo, Reply);
+    type Output = (ReplyTo, usize, Reply);
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.future.as_mut().poll(context).map(|reply| (self.to, reply))
+        self.future.as_mut().poll(context).map(|reply| (self.to, self.bytes, reply))
     }
 }
 
@@ -81,6 +83,7 @@ pub(crate) struct Replies {
     /// The frames of `held`, end to end.
     held_frames: ByteQueue,
     waiting: FuturesUnordered<Waiting>,
+    waiting_bytes: usize,
     /// Runs of like requests that the handler has yet to hear of, each with its length.
     answered: Vec<(ReplyTo, ResponseCode, u64)>,
 }
@@ -179,16 +182,18 @@ impl Replies {
     }
 
     pub fn wait(&mut self, waiting: Waiting) {
+        self.waiting_bytes += waiting.bytes;
         self.waiting.push(waiting);
     }
 
-    /// Encodes the futures that are done, while there is room. Returns whether there were any.
-    pub fn poll_waiting(&mut self, context: &mut Context<'_>) -> bool {
+    /// Encodes the futures that are done: `all`, or while there is room. Returns whether it did any.
+    pub fn poll_waiting(&mut self, all: bool, context: &mut Context<'_>) -> bool {
         let mut progressed = false;
         while !self.waiting.is_empty()
-            && self.has_room()
-            && let Poll::Ready(Some((to, reply))) = self.waiting.poll_next_unpin(context)
+            && (all || self.has_room())
+            && let Poll::Ready(Some((to, bytes, reply))) = self.waiting.poll_next_unpin(context)
         {
+            self.waiting_bytes -= bytes;
             self.push(to, &reply);
             progressed = true;
         }
@@ -197,13 +202,24 @@ impl Replies {
 
     /// Drops the futures that `which` picks, and turns their requests away.
     pub fn interrupt(&mut self, which: impl Fn(&Waiting) -> bool) {
+        self.waiting_bytes = 0;
         for waiting in std::mem::take(&mut self.waiting) {
             if which(&waiting) { self.turn_away(waiting.to) } else { self.wait(waiting) }
         }
     }
 
     pub fn has_room(&self) -> bool {
-        self.ready.len() < MAX_READY_BYTES && self.held_frames.len() < MAX_HELD_BYTES
+        !self.is_backlogged() && self.held_frames.len() < MAX_HELD_BYTES
+    }
+
+    /// Whether so much waits for the peer to read it that no further request is taken.
+    pub fn is_backlogged(&self) -> bool {
+        self.ready.len() >= MAX_READY_BYTES
+    }
+
+    /// The memory that it takes, roughly.
+    pub fn bytes(&self) -> usize {
+        self.ready.capacity() + self.held_frames.capacity() + self.waiting_bytes
     }
 
     pub fn is_congested(&self) -> bool {

@@ -16,10 +16,8 @@ use super::retention::unless_moved;
 use crate::error::{Error, Result};
 use crate::ledger::topic::{Topic, TopicId};
 use crate::ledger::transactions::Half;
-use crate::ledger::{Change, Ledger, Locked};
+use crate::ledger::{Change, Locked};
 use crate::{Broker, Pending};
-
-const MAX_OPEN: usize = 1_000_000;
 
 /// How a transaction ends. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,13 +51,6 @@ pub(super) fn check_half(message: &Message, delayed: bool) -> Result<()> {
         None => illegal("must name its producer group in PGROUP"),
         Some(_) if delayed => illegal("cannot be delayed"),
         Some(_) => Ok(()),
-    }
-}
-
-pub(super) fn check_room(ledger: &Ledger) -> Result<()> {
-    match ledger.transactions.len() < MAX_OPEN {
-        true => Ok(()),
-        false => Err(Error::Full { things: "open transactions", limit: MAX_OPEN }),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod consuming;
+mod limits;
 mod members;
 mod metrics;
 mod sending;
