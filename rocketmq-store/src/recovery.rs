@@ -221,7 +221,10 @@ pub(crate) fn apply<S: State>(
             queues.for_each(|label| state.arrived(QueueId(label.key)));
         }
         Kind::Change if catalog.is_broken => {}
-        Kind::Change => state.apply(postcard::from_bytes(entry.payload).or(Err(UNKNOWN))?),
+        Kind::Change => {
+            let change = postcard::from_bytes(entry.payload).or(Err(UNKNOWN))?;
+            state.admits(&change).then(|| state.apply(change)).ok_or(IMPOSSIBLE)?;
+        }
         Kind::Note => {
             let note: Note = postcard::from_bytes(entry.payload).or(Err(UNKNOWN))?;
             if !note.is_possible() {

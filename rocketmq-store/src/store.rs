@@ -36,6 +36,12 @@ pub trait State: Default + Send + 'static {
     /// Takes a step.
     fn apply(&mut self, change: Self::Change);
 
+    /// Whether the owner could have made this change now. It is asked of those that are read back,
+    /// and one that it could not is damage.
+    fn admits(&self, _change: &Self::Change) -> bool {
+        true
+    }
+
     /// Emits the changes that make this state from the default one.
     fn restate(&self, emit: &mut dyn FnMut(Self::Change));
 

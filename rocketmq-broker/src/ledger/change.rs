@@ -157,6 +157,10 @@ impl State for Ledger {
         self.apply_if_known(change);
     }
 
+    fn admits(&self, change: &Change) -> bool {
+        self.could_have_made(change)
+    }
+
     fn arrived(&mut self, queue: QueueId) {
         if let Some(topic) = self.topics.get_mut(&TopicId::of(queue)) {
             topic.waiters.wake(super::topic::queue_number(queue), None);

@@ -9,6 +9,7 @@ mod capacity;
 mod change;
 pub(crate) mod lite;
 mod poppers;
+mod possible;
 pub(crate) mod tally;
 pub(crate) mod topic;
 pub(crate) mod track;

@@ -156,6 +156,9 @@ impl Track {
             for (offset, lease) in leases {
                 if let Some(old) = open.leases.insert(offset, lease) {
                     open.by_due.remove(&(old.due, offset));
+                    if let Some(left) = old.line.filter(|_| old.line != lease.line) {
+                        open.lines.remove(&(left, offset));
+                    }
                 }
                 open.lines.extend(lease.line.map(|line| (line, offset)));
                 if lease.line.is_none_or(|line| open.first_in(line) == Some(offset)) {

@@ -27,7 +27,7 @@ pub(crate) fn read<S: State>(derived: &dyn Derived, salt: Salt) -> Option<(Catal
     while !rest.is_empty() {
         let change;
         (change, rest) = postcard::take_from_bytes(rest).ok()?;
-        state.apply(change);
+        state.admits(&change).then(|| state.apply(change))?;
     }
     Some((catalog, state))
 }

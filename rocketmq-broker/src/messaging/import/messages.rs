@@ -162,7 +162,7 @@ impl<'a, 'o> Copier<'a, 'o> {
             Some((queue, &first)) => (position >= first).then_some(queue)?,
             None if self.extent.may_have_missed(record) => {
                 let queue = provide_queue(locked, place, self.broker.now())?;
-                locked.log.start_queue_at(queue, offset);
+                locked.log.start_queue_at(queue, offset.min(apache::FARTHEST));
                 self.first_positions.insert(queue, position);
                 queue
             }

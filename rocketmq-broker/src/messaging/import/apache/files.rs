@@ -31,6 +31,9 @@ impl Files {
                 };
                 let length = fs::metadata(&path).map_err(|cause| unreadable(&path, cause))?.len();
                 let start = start.unsigned_abs();
+                if start > super::FARTHEST {
+                    return Err(unreadable(&path, "its name is no position that a broker reaches"));
+                }
                 parts.extend(
                     (length > 0).then_some(Part { path, positions: start..start + length }),
                 );

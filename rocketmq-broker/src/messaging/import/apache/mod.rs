@@ -20,6 +20,9 @@ pub(super) use self::queues::{Bounds, Queues};
 pub(super) use self::schedule::{Levels, Wheel};
 use super::error::{ImportError, Obstacles, Result, if_present, unreadable};
 
+/// No broker gets as far in its log or in a queue, and ours must be able to go on from there.
+pub(super) const FARTHEST: u64 = 1 << 60;
+
 pub(super) const LEVEL_TOPIC: &str = "SCHEDULE_TOPIC_XXXX";
 pub(super) const TIMER_TOPIC: &str = "rmq_sys_wheel_timer";
 pub(super) const HALF_TOPIC: &str = "RMQ_SYS_TRANS_HALF_TOPIC";
