@@ -90,7 +90,9 @@ impl KvStore {
 
 fn read(path: &Path) -> io::Result<Table> {
     match fs::read(path) {
-        Ok(bytes) => Ok(serde_json::from_str(&rocketmq_runtime::config::decode_text(&bytes))?),
+        Ok(bytes) => {
+            Ok(serde_json::from_str(&rocketmq_runtime::config::decode_exact_text(&bytes)?)?)
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Table::default()),
         Err(error) => Err(error),
     }

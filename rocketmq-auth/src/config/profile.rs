@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rocketmq_remoting::transport::{ClientTls, Identity, Tls, TlsError, Trust};
-use rocketmq_runtime::config::decode_text;
+use rocketmq_runtime::config::decode_exact_text;
 use rocketmq_runtime::process::{Environment, EnvironmentError};
 use rocketmq_runtime::security::{ENFORCED_MATERIAL, PROFILE, is_enforced};
 
@@ -62,10 +62,9 @@ impl SecurityConfig {
             error => EnvironmentError::new(key, error),
         })?;
 
-        let bytes =
-            fs::read(path(identity)?).map_err(|cause| EnvironmentError::new(identity, cause))?;
-        let administrator =
-            credentials(&decode_text(&bytes)).map_err(|it| EnvironmentError::new(identity, it))?;
+        let json = fs::read(path(identity)?).and_then(|bytes| decode_exact_text(&bytes));
+        let json = json.map_err(|cause| EnvironmentError::new(identity, cause))?;
+        let administrator = credentials(&json).map_err(|it| EnvironmentError::new(identity, it))?;
         let policy_file = path(policy)?;
         check_acl_file(&policy_file).map_err(|error| {
             let line = error.line.map(|line| format!("line {line}: ")).unwrap_or_default();

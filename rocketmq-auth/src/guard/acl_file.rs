@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rocketmq_common::name::TRACE_TOPIC;
-use rocketmq_runtime::config::{ConfigError, decode_text};
+use rocketmq_runtime::config::{ConfigError, decode_text, untab_yaml};
 
 use super::roster::Account;
 use super::yaml::{self, Fault, Node};
@@ -80,8 +80,9 @@ impl Imported {
     pub fn parse(contents: &Contents) -> Result<Self, ConfigError> {
         let mut imported = Self::default();
         for (path, bytes) in contents {
+            let text = decode_text(bytes).map_err(|cause| error(path, None, cause))?;
             imported
-                .add(&decode_text(bytes))
+                .add(&untab_yaml(&text))
                 .map_err(|(line, problem)| error(path, Some(line), problem))?;
         }
         Ok(imported)

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 
 use rocketmq_common::Timestamp;
 use rocketmq_remoting::Frame;
-use rocketmq_runtime::config::{ConfigError, decode_text};
+use rocketmq_runtime::config::{ConfigError, decode_exact_text};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -85,8 +85,8 @@ impl MaintenancePolicy {
         if hex::encode(Sha256::digest(&bytes)) != sha256 {
             return Err(wrong(&"its SHA-256 is not `maintenancePolicySha256`"));
         }
-        let policy: Self =
-            serde_json::from_str(&decode_text(&bytes)).map_err(|cause| wrong(&cause))?;
+        let json = decode_exact_text(&bytes).map_err(|cause| wrong(&cause))?;
+        let policy: Self = serde_json::from_str(&json).map_err(|cause| wrong(&cause))?;
         let is_granted = |role| {
             policy.role_grants.iter().any(|it| it.role == role && !it.capabilities.is_empty())
         };

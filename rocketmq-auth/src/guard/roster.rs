@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rocketmq_runtime::config::decode_text;
+use rocketmq_runtime::config::decode_exact_text;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -172,9 +172,13 @@ impl Roster {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             bytes => bytes?,
         };
-        // The parser's message may quote a password.
-        serde_json::from_str(&decode_text(&bytes)).map_err(|error| {
-            io::Error::other(format!("line {} is not what a file of users holds", error.line()))
+        serde_json::from_str(&decode_exact_text(&bytes)?).map_err(|error| {
+            // This kind of message quotes the value, which may be a password.
+            if error.to_string().starts_with("invalid type") {
+                io::Error::other(format!("a value of the wrong type at line {}", error.line()))
+            } else {
+                error.into()
+            }
         })
     }
 
@@ -207,4 +211,24 @@ fn write_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(&draft, &path)?;
     File::open(directory)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_edited_badly_is_refused_with_the_cause_and_without_the_password() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (account, cause) in [
+            (&br#"{"password":7734}"#[..], "a password must be a string"),
+            (br#""7734""#, "a value of the wrong type at line 1"),
+            (br#"{"password":"7734",}"#, "trailing comma"),
+            (b"{\"password\":\"7734\xC5\xE4\"}", "save the file as UTF-8"),
+        ] {
+            fs::write(&file, [br#"{"users":{"shop":"#, account, b"}}"].concat()).unwrap();
+            let error = Roster::read(file.path()).unwrap_err().to_string();
+            assert!(error.contains(cause) && !error.contains("7734"), "{error}");
+        }
+    }
 }

@@ -82,7 +82,9 @@ fn pull(topic: &str, group: &str) -> Frame {
 fn an_acl_file_decides_as_it_did_in_rocketmq_4_however_it_was_saved() {
     let windows = format!("\u{feff}{}", ACL_FILE.replace('\n', " \r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for text in [ACL_FILE.as_bytes(), windows.as_bytes(), &utf16] {
+    let tabbed = ACL_FILE.replace(": ", ":\t").replace("true", "TRUE");
+    let with_gbk = [b"# \xC5\xE4\xD6\xC3", tabbed.as_bytes()].concat();
+    for text in [ACL_FILE.as_bytes(), windows.as_bytes(), &utf16, &with_gbk] {
         let (guard, _directory) = with_acl_file(text);
         let topics =
             ["orders", "secrets", "both", "other", "RMQ_SYS_TRACE_TOPIC", "%RETRY%billing"];

@@ -9,7 +9,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use rocketmq_runtime::config::{Key, decode_text};
+use rocketmq_runtime::config::{Key, decode_exact_text};
 use rocketmq_runtime::{BoxError, replace_file};
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ impl RemoteChanges {
     fn apply(&self, config: &mut BrokerConfig) -> Result<(), BoxError> {
         let stored: BTreeMap<String, Change> = match fs::read(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-            bytes => serde_json::from_str(&decode_text(&bytes?))?,
+            bytes => serde_json::from_str(&decode_exact_text(&bytes?)?)?,
         };
         let mut has_lapsed = false;
         for (name, Change { configured, value }) in stored {

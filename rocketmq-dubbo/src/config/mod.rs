@@ -103,7 +103,9 @@ impl<'a> Section<'a> {
 
     fn number<T: FromStr>(&mut self, name: &str) -> Result<Option<T>, ConfigError> {
         self.get(name, |text| {
-            text.parse().map_err(|_| "expected a whole number in range, with no unit")
+            text.replace('_', "")
+                .parse()
+                .map_err(|_| "expected a whole number in range, with no unit")
         })
     }
 

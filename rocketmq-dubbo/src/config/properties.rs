@@ -20,13 +20,12 @@ impl Properties {
         let bytes = std::fs::read(path)
             .map_err(|source| ConfigError::Unreadable { path: path.into(), source })?;
         let properties = Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)?;
-        // Comments may be in any encoding.
-        match properties
-            .values
-            .iter()
-            .find(|(_, value)| value.contains(char::REPLACEMENT_CHARACTER))
-        {
-            Some((key, _)) => Err(invalid(key, "...", format!("save {} as UTF-8", path.display()))),
+        // Comments may be in any encoding. Zeros are UTF-16 without its mark.
+        let is_garbled = |text: &str| text.contains([char::REPLACEMENT_CHARACTER, '\0']);
+        match properties.values.iter().find(|(key, value)| is_garbled(key) || is_garbled(value)) {
+            Some((key, _)) => {
+                Err(invalid(key.escape_debug(), "...", format!("save {} as UTF-8", path.display())))
+            }
             None => Ok(properties),
         }
     }
@@ -34,8 +33,10 @@ impl Properties {
     /// Parses the text of a `.properties` file.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let mut properties = Self::default();
-        let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
-        let mut lines = text.split(['\n', '\r']).map(str::trim_start);
+        let text = text.replace("\r\n", "\n");
+        // Where files were joined, a byte order mark may start any line.
+        let mut lines =
+            text.split(['\n', '\r']).map(|it| it.trim_start_matches('\u{FEFF}').trim_start());
         while let Some(first) = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!']))
         {
             let (mut line, mut last) = (first.to_owned(), first);

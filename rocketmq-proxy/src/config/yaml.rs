@@ -1,6 +1,6 @@
 //! YAML, and with it JSON, flattened into dotted keys that remember their lines.
 
-use rocketmq_runtime::config::Assignment;
+use rocketmq_runtime::config::{Assignment, untab_yaml};
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
 /// A section holds keys, and no further sections. One more level gets the better message.
@@ -11,7 +11,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, (usize, String)> {
     // For each open mapping, what its keys begin with.
     let mut prefixes: Vec<String> = Vec::new();
     let mut awaiting_value: Option<(String, usize)> = None;
-    for event in Parser::new_from_str(text) {
+    for event in Parser::new_from_str(&as_yaml(text)) {
         let (event, span) = event.map_err(|error| (error.marker().line(), error.info().into()))?;
         let line = span.start.line();
         match (event, awaiting_value.take(), prefixes.last()) {
@@ -41,4 +41,12 @@ pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, (usize, String)> {
         }
     }
     Ok(assignments)
+}
+
+/// JSON is YAML but for its tabs, and for the comments that Apache's proxy allows in it.
+fn as_yaml(text: &str) -> String {
+    let lines = text.split_inclusive('\n');
+    let text =
+        String::from_iter(lines.map(|it| if it.trim().starts_with("//") { "\n" } else { it }));
+    if text.trim_start().starts_with('{') { text.replace('\t', " ") } else { untab_yaml(&text) }
 }

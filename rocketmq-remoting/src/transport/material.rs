@@ -78,7 +78,13 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
 
 fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
     let bytes = fs::read(path).map_err(|cause| TlsError::file(path, cause))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    if bytes.contains(&0) {
+        return Err(TlsError::file(path, "it is DER or UTF-16; save it as PEM, in ASCII"));
+    }
+    // The parser passes over a block whose first line does not start with its dashes, in silence.
+    let text = String::from_utf8_lossy(&bytes).replace("-----BEGIN", "\n-----BEGIN");
+    let lines = text.split(['\r', '\n']).map(|line| line.trim_end_matches('\u{feff}').trim());
+    Ok(lines.flat_map(|line| [line, "\n"]).collect::<String>().into())
 }
 
 /// A value that is built from files, and built again when they have changed.

@@ -162,3 +162,19 @@ async fn the_proxy_header_counts_from_listed_peers_alone() {
         assert_eq!(address_after(malformed, &listed).await, None);
     }
 }
+
+#[test]
+fn every_certificate_of_a_bundle_counts_however_it_was_joined_and_indented() {
+    let authority = Authority::new();
+    let pem = fs::read_to_string(authority.path()).unwrap();
+    let count = |bundle: &[u8]| {
+        fs::write(authority.path(), bundle).unwrap();
+        material::authorities(&authority.path()).map(|roots| roots.len())
+    };
+
+    let spaced = pem.replace('\n', " \t\r\n  ");
+    let parts = ["\u{feff}", pem.trim(), pem.trim(), "\u{feff}", &pem, "# 配置\n  ", &spaced];
+    assert_eq!(count(parts.concat().as_bytes()).unwrap(), 4);
+    let utf16 = Vec::from_iter(pem.encode_utf16().flat_map(u16::to_le_bytes));
+    assert!(count(&utf16).unwrap_err().to_string().contains("UTF-16"));
+}

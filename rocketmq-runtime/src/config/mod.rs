@@ -10,11 +10,13 @@ mod key;
 mod properties;
 mod schema;
 mod source;
+mod text;
 mod toml;
 mod value;
 
 pub use conversion::{ConversionEntry, ConversionReport, ConversionStatus, ConversionWarning};
 pub use key::Key;
 pub use schema::{Foreign, Loaded, Schema, Treatment, UpdateError};
-pub use source::{Assignment, ConfigError, Format, Source, decode_text};
+pub use source::{Assignment, ConfigError, Format, Source};
+pub use text::{decode_exact_text, decode_text, untab_yaml};
 pub use value::{Bounded, Value};

@@ -1,7 +1,6 @@
 //! A configuration file as a list of assignments, whatever its format.
 
 use std::{
-    borrow::Cow,
     collections::HashMap,
     fmt,
     fs::File,
@@ -10,7 +9,7 @@ use std::{
     str::FromStr,
 };
 
-use super::{properties, toml};
+use super::{decode_text, properties, toml};
 
 /// Far above any real file, and low enough to refuse a log segment named by mistake at once.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -146,7 +145,7 @@ impl Source {
         bytes: &[u8],
         parser: Parser,
     ) -> Result<Self, ConfigError> {
-        let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode_text(bytes).map_err(|cause| ConfigError::at(&path, None, cause))?;
         let assignments = parser(&text)
             .and_then(|assignments| check(&assignments).map(|()| assignments))
             .map_err(|(line, problem)| ConfigError::at(&path, Some(line), problem))?;
@@ -157,12 +156,6 @@ impl Source {
     pub fn error(&self, assignment: &Assignment, problem: impl fmt::Display) -> ConfigError {
         ConfigError::at(&self.path, Some(assignment.line), problem)
     }
-}
-
-/// The text of a file in UTF-8, or in the encoding that its byte order mark names. Lossy on
-/// purpose: a comment in a local code page does no harm.
-pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {

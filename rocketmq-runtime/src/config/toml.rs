@@ -23,9 +23,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, SyntaxError> {
                 }
                 DeValue::String(text) => text.trim().to_owned(),
                 DeValue::Boolean(flag) => flag.to_string(),
-                DeValue::Float(number) => number.to_string(),
-                DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
-                    .map_or_else(|_| number.to_string(), |number| number.to_string()),
+                // As it is spelled, since it may be a password: `0x1F` is not `31`.
+                DeValue::Float(_) | DeValue::Integer(_) => text[value.span()].to_owned(),
                 DeValue::Array(_) | DeValue::Datetime(_) => {
                     return Err((line, format!("`{key}` must be a string, a number or a boolean")));
                 }
@@ -35,4 +34,22 @@ pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, SyntaxError> {
     }
     assignments.sort_by_key(|assignment| assignment.line);
     Ok(assignments)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Bounded, Value};
+
+    #[test]
+    fn a_number_keeps_its_spelling_as_text_and_its_value_as_a_number() {
+        for (spelling, number) in
+            [("0x1F", Some(31)), ("1_000", Some(1000)), ("+12", Some(12)), ("1e3", None)]
+        {
+            let value = &parse(&format!("key = {spelling} # note")).unwrap()[0].value;
+            assert_eq!(value, spelling);
+            assert_eq!(Bounded::<0, 1000>::parse(value).map(Bounded::get), number);
+            assert_eq!(u16::parse(value).map(u64::from), number);
+        }
+    }
 }

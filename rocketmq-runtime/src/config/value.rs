@@ -42,10 +42,37 @@ macro_rules! config_value {
 
 config_value! {
     String: "text",
-    u16: "a port, 0 to 65535",
-    i64: "a whole number",
     LogFilter: "a log filter such as `warn,rocketmq_store=debug`",
 }
+
+/// A whole number in any spelling of TOML's.
+fn whole_number<T: TryFrom<i128>>(text: &str) -> Option<T> {
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((text.strip_prefix(prefix)?, radix)));
+    let (digits, radix) = prefixed.unwrap_or((text, 10));
+    i128::from_str_radix(&digits.replace('_', ""), radix).ok()?.try_into().ok()
+}
+
+macro_rules! whole_numbers {
+    ($($type:ty: $expected:literal),+) => {$(
+        impl Value for $type {
+            fn expected() -> String {
+                $expected.into()
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                whole_number(text)
+            }
+
+            fn print(&self) -> String {
+                self.to_string()
+            }
+        }
+    )+};
+}
+
+whole_numbers!(u16: "a port, 0 to 65535", i64: "a whole number");
 
 impl Value for bool {
     fn expected() -> String {
@@ -138,7 +165,7 @@ impl<const MIN: u64, const MAX: u64> Value for Bounded<MIN, MAX> {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        Self::new(text.parse().ok()?)
+        Self::new(whole_number(text)?)
     }
 
     fn print(&self) -> String {

@@ -196,3 +196,28 @@ async fn a_timer_fires_when_its_slot_ends_unless_apaches_handle_recalls_it() {
     rig.pass(MILLI).await;
     assert_eq!(bodies(&rig.read(TOPIC).await), ["kept"]);
 }
+
+#[tokio::test]
+async fn a_position_or_an_offset_that_no_broker_reaches_is_refused() {
+    let mut store = ApacheStore::new();
+    let position = store.put(TOPIC, "body", &[], 0).position;
+    store.overwrite_log(position + 20, &u64::MAX.to_be_bytes());
+    fs::remove_dir_all(store.path("consumequeue")).unwrap();
+    assert!(store.refusal(&[]).await.contains(&format!("has offset {}", u64::MAX)));
+
+    let store = ApacheStore::new();
+    store.write(&format!("timerlog/{:020}", i64::MAX), "x");
+    assert!(store.refusal(&[]).await.contains("no position that a broker reaches"));
+}
+
+#[tokio::test]
+async fn a_json_file_may_be_in_utf_16_and_not_in_a_code_page() {
+    let store = ApacheStore::new();
+    let json = fs::read_to_string(store.path("config/topics.json")).unwrap();
+    store.write("config/topics.json", [json.as_bytes(), b"\xC5\xE4"].concat());
+    assert!(store.refusal(&[]).await.ends_with("save the file as UTF-8"));
+
+    let units = "\u{feff}".encode_utf16().chain(json.encode_utf16());
+    store.write("config/topics.json", Vec::from_iter(units.flat_map(u16::to_le_bytes)));
+    assert_eq!(store.import(&[]).await.unwrap().topics, 1);
+}

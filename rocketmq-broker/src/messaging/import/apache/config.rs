@@ -6,7 +6,8 @@ use std::path::Path;
 
 use rocketmq_common::mapping::QueueMapping;
 use rocketmq_common::{GroupConfig, TopicConfig};
-use rocketmq_remoting::body;
+use rocketmq_remoting::body::{self, BodyError};
+use rocketmq_runtime::config::decode_exact_text;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -136,9 +137,13 @@ impl Folder<'_> {
 }
 
 fn parse<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let decode = |text: String| match text.trim_start_matches('\u{feff}').trim() {
+    let decode = |text: String| match text.trim() {
         "" => Err(unreadable(path, "the file is empty")),
-        text => body::decode(text.as_bytes()).map_err(|cause| unreadable(path, cause)),
+        text => body::decode(text.as_bytes()).map_err(|cause| match cause {
+            BodyError::Json(cause) => unreadable(path, cause),
+            cause => unreadable(path, cause),
+        }),
     };
-    if_present(path, fs::read_to_string(path))?.map(decode).transpose()
+    let text = fs::read(path).and_then(|bytes| decode_exact_text(&bytes));
+    if_present(path, text)?.map(decode).transpose()
 }
