@@ -44,6 +44,9 @@ extern crate self as rocketmq_dubbo;
 pub mod config;
 pub mod consumer;
 mod contract;
+#[cfg(feature = "triple")]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod hessian;
 mod metrics;
 pub mod provider;

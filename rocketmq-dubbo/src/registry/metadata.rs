@@ -96,7 +96,7 @@ impl Instance {
     }
 
     /// Where the metadata service may be: where the instance says, then on each other port.
-    fn metadata_endpoints(&self) -> Vec<Endpoint> {
+    pub(super) fn metadata_endpoints(&self) -> Vec<Endpoint> {
         let at = |protocol: &str, port, parameters| {
             Protocol::from_scheme(protocol).ok()?;
             endpoint(protocol, &address(&self.host, port), None, parameters).ok()

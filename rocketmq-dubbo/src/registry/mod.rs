@@ -13,6 +13,9 @@
 
 mod announcement;
 mod discovery;
+#[cfg(feature = "zookeeper")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod link;
 mod matching;
 mod metadata;

@@ -262,13 +262,13 @@ fn encode(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string().replace(' ', "+")
 }
 
-fn node_name(Endpoint { protocol, address, path, parameters }: &Endpoint) -> String {
+pub(super) fn node_name(Endpoint { protocol, address, path, parameters }: &Endpoint) -> String {
     let query: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let (address, path) = (address.trim_end_matches(":0"), path.as_deref().unwrap_or_default());
     encode(&format!("{protocol}://{address}/{path}?{}", query.join("&")))
 }
 
-fn parse_url(node: &str) -> Result<Endpoint, String> {
+pub(super) fn parse_url(node: &str) -> Result<Endpoint, String> {
     let node = node.replace('+', " ");
     let url = percent_decode_str(&node).decode_utf8_lossy();
     let (location, query) = url.split_once('?').unwrap_or((&url, ""));
@@ -280,7 +280,7 @@ fn parse_url(node: &str) -> Result<Endpoint, String> {
     records::endpoint(protocol, authority.rsplit('@').next().unwrap_or(""), Some(path), parameters)
 }
 
-fn parse_instance(application: &str, json: &str) -> serde_json::Result<Instance> {
+pub(super) fn parse_instance(application: &str, json: &str) -> serde_json::Result<Instance> {
     #[derive(Deserialize)]
     struct Node {
         address: String,

@@ -118,6 +118,20 @@ pub(crate) fn decode(input: &mut BytesMut, frame: &mut Frame) -> Result<bool, Fr
     Ok(true)
 }
 
+impl Frame {
+    /// Takes the first frame from `input`, if all of it is there.
+    pub fn decode(input: &mut BytesMut) -> Result<Option<Self>, FrameError> {
+        let mut frame = Self::default();
+        Ok(decode(input, &mut frame)?.then_some(frame))
+    }
+
+    /// Appends this frame to `out`, with our own language and version.
+    pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), FrameError> {
+        let Self { encoding, code, opaque, flag, ref remark, .. } = *self;
+        encode(out, Head { encoding, code, opaque, flag, remark }, &self.fields, &[&self.body])
+    }
+}
+
 fn check_lengths(frame_bytes: usize, header_bytes: usize) -> Result<(), FrameError> {
     if frame_bytes > MAX_FRAME_BYTES {
         Err(FrameError::TooLong(frame_bytes))
