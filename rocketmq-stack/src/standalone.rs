@@ -226,14 +226,6 @@ impl Standalone {
         dialable(self.name_servers[0].1.address())
     }
 
-    /// The same for the clients of another listener, if it has a name server of its own.
-    pub fn namesrv_address_of(&self, listener: &str) -> Option<SocketAddr> {
-        self.name_servers
-            .iter()
-            .find(|(name, _)| name == listener)
-            .map(|(_, server)| dialable(server.address()))
-    }
-
     /// The broker's own address, which clients learn from the name server.
     pub fn broker_address(&self) -> SocketAddr {
         dialable(self.broker.address())

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use rocketmq_common::{GroupConfig, MessageType, TopicConfig, name};
+use rocketmq_common::{MessageType, TopicConfig, name};
 use rocketmq_remoting::body::{
     self, LiteLag, LiteSubscriber, OffsetKind, OffsetOption, QueueProgress,
 };
@@ -202,23 +202,19 @@ impl Session {
     }
 
     fn parent_topic(&self, group: &str) -> Outcome<String> {
-        let parent = parent_of(&*self.broker.group(group)?).cloned();
+        let parent = self.broker.group(group)?.lite_parent().map(str::to_owned);
         parent.ok_or_else(|| codes::invalid(format!("the group {group:?} reads no lite topics")))
     }
 
     fn groups_by_parent(&self) -> BTreeMap<String, BTreeSet<String>> {
         let mut bound = BTreeMap::<_, BTreeSet<_>>::new();
         for group in self.broker.groups() {
-            if let Some(parent) = parent_of(&group) {
-                bound.entry(parent.clone()).or_default().insert(group.name.clone());
+            if let Some(parent) = group.lite_parent() {
+                bound.entry(parent.to_owned()).or_default().insert(group.name.clone());
             }
         }
         bound
     }
-}
-
-fn parent_of(group: &GroupConfig) -> Option<&String> {
-    group.attributes.get("lite.bind.topic")
 }
 
 fn expiry_minutes(topic: &TopicConfig) -> i64 {

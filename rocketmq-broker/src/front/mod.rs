@@ -3,6 +3,7 @@
 //! Every request passes through one exhaustive table, in `dispatch`. No messaging rule lives here,
 //! only what the protocol and its clients need: codes, defaults, quirks and push-back.
 
+mod ack;
 mod admin;
 mod codes;
 mod dispatch;
@@ -16,8 +17,10 @@ mod offsets;
 mod pop;
 mod pull;
 mod records;
+mod reply;
 mod roles;
 mod send;
+mod verdicts;
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
@@ -220,6 +223,10 @@ fn queue(topic: &str, queue_id: i32) -> Outcome<QueueRef<'_>> {
 
 fn queue_name<'a>(topic: &'a str, lite_topic: Option<&str>) -> Cow<'a, str> {
     lite_topic.map_or(topic.into(), |lite| name::lite_queue(topic, lite).into())
+}
+
+fn invisible(millis: i64) -> Outcome<Duration> {
+    not_negative("invisible time", millis).map(Duration::from_millis)
 }
 
 /// A wait, of which a negative one is none.

@@ -1,4 +1,4 @@
-//! What producers ask: sends, replies, verdicts and recalls; and a consumer's send-back.
+//! Sends, and pushing back on producers that are ahead of the disk.
 
 use std::fmt::Write;
 use std::future::pending;
@@ -6,14 +6,14 @@ use std::net::SocketAddr;
 use std::slice;
 use std::sync::Arc;
 
-use rocketmq_common::{Message, OffsetId, Properties, RecallHandle, property, sys_flag};
+use rocketmq_common::{Message, OffsetId, Properties, property, sys_flag};
 use rocketmq_remoting::body::Batch;
-use rocketmq_remoting::header::{self, PushReply, RecallReply, SendMessage, SendReply};
-use rocketmq_remoting::{Answered, Frame, Refusal, Reply, Responder, ResponseCode};
+use rocketmq_remoting::header::{SendMessage, SendReply};
+use rocketmq_remoting::{Answered, Frame, Reply, Responder, ResponseCode};
 use tokio::time::{Instant, timeout};
 
-use super::{Outcome, Session, codes, confirm, link, not_negative, timestamp};
-use crate::{EndTransaction, Error, NewTopic, Retry, SendBack, SendOptions, Sent, Verdict};
+use super::{Session, timestamp};
+use crate::{Error, NewTopic, SendOptions, Sent};
 
 /// From this version (3.4.9) on, a client's limit on retries replaces its group's.
 const FIRST_VERSION_WITH_OWN_RETRY_LIMIT: i32 = 121;
@@ -78,7 +78,7 @@ impl Intake {
         let recall_handle = sent[0].recall_handle.as_ref().map(ToString::to_string);
         let header = SendReply {
             recall_handle: recall_handle.as_deref(),
-            ..send_reply(sent, session.address, &mut self.ids)
+            ..reply_header(sent, session.address, &mut self.ids)
         };
         if !sent[0].created_topic {
             return responder.succeed_after(mark, &header);
@@ -103,7 +103,11 @@ impl Intake {
     }
 }
 
-fn send_reply<'a>(sent: &'a [Sent], broker: SocketAddr, ids: &'a mut String) -> SendReply<'a> {
+pub(super) fn reply_header<'a>(
+    sent: &'a [Sent],
+    broker: SocketAddr,
+    ids: &'a mut String,
+) -> SendReply<'a> {
     ids.clear();
     for &Sent { position, .. } in sent {
         write!(ids, "{},", OffsetId { broker, position }).expect("a string takes any text");
@@ -119,7 +123,7 @@ fn send_reply<'a>(sent: &'a [Sent], broker: SocketAddr, ids: &'a mut String) -> 
     }
 }
 
-fn options<'a>(header: &SendMessage<'a>, request: &Frame) -> SendOptions<'a> {
+pub(super) fn options<'a>(header: &SendMessage<'a>, request: &Frame) -> SendOptions<'a> {
     SendOptions {
         queue_id: header.queue_id.try_into().ok(),
         new_topic: NewTopic {
@@ -130,7 +134,7 @@ fn options<'a>(header: &SendMessage<'a>, request: &Frame) -> SendOptions<'a> {
     }
 }
 
-fn retry_limit(limit: Option<i32>, request: &Frame) -> Option<u32> {
+pub(super) fn retry_limit(limit: Option<i32>, request: &Frame) -> Option<u32> {
     limit.filter(|_| request.version >= FIRST_VERSION_WITH_OWN_RETRY_LIMIT)?.try_into().ok()
 }
 
@@ -159,7 +163,7 @@ fn unpack<'a>(batch: &Message<'a>) -> Result<Vec<Message<'a>>, Error> {
 }
 
 impl Session {
-    fn message<'a>(&self, header: &SendMessage<'a>, request: &'a Frame) -> Message<'a> {
+    pub(super) fn message<'a>(&self, header: &SendMessage<'a>, request: &'a Frame) -> Message<'a> {
         Message {
             topic: header.topic,
             body: &request.body,
@@ -171,94 +175,5 @@ impl Session {
             store_host: self.address,
             reconsume_times: header.reconsume_times.max(0) as u32,
         }
-    }
-
-    /// Stores a reply message, and hands it to the client that waits for it.
-    pub(super) async fn send_reply(&self, request: &Frame) -> Outcome {
-        let header: SendMessage = request.header()?;
-        let (message, now) = (self.message(&header, request), self.broker.now());
-        let requester = message.properties.get(property::REPLY_TO_CLIENT);
-        let requester =
-            requester.ok_or_else(|| codes::failed("the reply has no REPLY_TO_CLIENT"))?;
-        let (sent, mark) = self.broker.send(&message, &options(&header, request))?.into_parts();
-        let gone = || codes::failed(format!("the requester {requester:?} is not connected"));
-        let requester = self.broker.clients().find(requester).ok_or_else(gone)?;
-
-        let mut properties = message.properties.without(&[property::PUSH_REPLY_TIME]);
-        let push = PushReply {
-            producer_group: header.producer_group,
-            topic: header.topic,
-            default_topic: header.default_topic,
-            default_topic_queues: header.default_topic_queues,
-            queue_id: sent.queue_id as i32,
-            sys_flag: header.sys_flag,
-            born_timestamp: header.born_timestamp,
-            flag: header.flag,
-            properties: properties.push(property::PUSH_REPLY_TIME, now).view().as_str(),
-            reconsume_times: header.reconsume_times,
-            unit_mode: false,
-            born_host: &self.peer.to_string(),
-            store_host: &self.address.to_string(),
-            store_timestamp: now.0 as i64,
-        };
-        let answer = link::ask(&requester, &push, message.body).await?.success();
-        answer.map_err(|refusal| {
-            codes::failed(format!("{requester} refused the reply: {refusal}"))
-        })?;
-        Ok(Reply::ok().header(&send_reply(&[sent], self.address, &mut String::new())).after(mark))
-    }
-
-    pub(super) async fn send_back(&self, request: &Frame) -> Outcome {
-        let header: header::SendBack = request.header()?;
-        let retry = match header.delay_level {
-            ..0 => Retry::Never,
-            0 => Retry::ByPolicy,
-            level => Retry::Level(level as u32),
-        };
-        let position = not_negative("offset", header.offset)?;
-        let max_retries = retry_limit(header.max_reconsume_times, request);
-        let send_back = SendBack { group: header.group, position, retry, max_retries };
-        let (created_topic, mark) = self.broker.send_back(&send_back).await?.into_parts();
-        if created_topic {
-            self.announcer.caught_up().await;
-        }
-        Ok(Reply::ok().after(mark))
-    }
-
-    pub(super) async fn end_transaction(&self, request: &Frame) -> Outcome {
-        let header: header::EndTransaction = request.header()?;
-        let verdict = match header.commit_or_rollback {
-            0 => return Ok(Reply::ok()),
-            sys_flag::TRANSACTION_COMMIT => Verdict::Commit,
-            sys_flag::TRANSACTION_ROLLBACK => Verdict::Rollback,
-            other => {
-                return Err(codes::invalid(format!("commitOrRollback is 0, 8 or 12, not {other}")));
-            }
-        };
-        let end = EndTransaction {
-            position: not_negative("commit log offset", header.commit_log_offset)?,
-            producer_group: header.producer_group,
-            topic: header.topic,
-            unique_id: Some(header.msg_id).filter(|id| !id.is_empty()),
-            verdict,
-            from_check: header.from_transaction_check,
-        };
-        // Clients send this one way, so only the log can tell of a refusal.
-        let ended = self.broker.end_transaction(&end).await.inspect_err(|error| {
-            tracing::warn!(peer = %self.peer, group = end.producer_group, %error, "verdict refused");
-        });
-        Ok(confirm(ended?))
-    }
-
-    pub(super) async fn recall(&self, request: &Frame) -> Outcome {
-        let header: header::Recall = request.header()?;
-        let illegal =
-            |why: &dyn ToString| Refusal::new(ResponseCode::ILLEGAL_OPERATION, why.to_string());
-        let handle: RecallHandle = header.recall_handle.parse().map_err(|error| illegal(&error))?;
-        if handle.topic != header.topic {
-            return Err(illegal(&"the recall handle is for another topic"));
-        }
-        Ok(confirm(self.broker.recall(&handle).await?)
-            .header(&RecallReply { msg_id: &handle.unique_id }))
     }
 }

@@ -85,10 +85,6 @@ impl Values {
     }
 }
 
-pub(super) fn is_compacted(topic: &TopicConfig) -> bool {
-    topic.is_compacted()
-}
-
 /// How long a topic keeps its messages, if not for as long as the broker does.
 pub(super) fn retention(topic: &TopicConfig) -> Option<Duration> {
     topic

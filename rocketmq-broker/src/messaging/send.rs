@@ -7,7 +7,6 @@ use rocketmq_common::{
     Message, MessageType, Permission, RecallHandle, Timestamp, name, property, sharding, sys_flag,
 };
 
-use super::attributes;
 use super::publish::Target;
 use super::static_topics;
 use super::traits::{Delay, OF_A_DELIVERY, Traits};
@@ -214,7 +213,7 @@ impl Broker {
             it.traits.keys.is_none_or(|keys| keys.trim().is_empty())
                 || it.traits.lite_topic.is_some()
         };
-        if attributes::is_compacted(config) && batch.iter().any(is_unfit) {
+        if config.is_compacted() && batch.iter().any(is_unfit) {
             return Err(Error::IllegalMessage(format!(
                 "the topic {name:?} is compacted: a message needs a key, and no lite topic"
             )));

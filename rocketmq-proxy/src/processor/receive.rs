@@ -120,7 +120,7 @@ impl MessagingProcessor {
 fn is_lite(session: &Session, group: &GroupConfig) -> bool {
     match session.client_type() {
         ClientType::LitePushConsumer | ClientType::LiteSimpleConsumer => true,
-        ClientType::Unspecified => group.attributes.contains_key("lite.bind.topic"),
+        ClientType::Unspecified => group.lite_parent().is_some(),
         _ => false,
     }
 }
