@@ -82,6 +82,9 @@ impl<R: Read> Lines<R> {
             let line = within_limit(line)?;
             let mut body = &line[..];
             if !std::mem::replace(&mut self.has_begun, true) {
+                if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = body {
+                    return Err("standard input is UTF-16; convert it to UTF-8".into());
+                }
                 body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
             }
             for end in [b"\n", b"\r"] {

@@ -144,8 +144,10 @@ impl NewPassword {
         if !self.password_stdin {
             return random_secret();
         }
-        let first = stdin().lines().next().transpose()?.ok_or("standard input has no password")?;
-        Ok(first.trim_start_matches('\u{feff}').into())
+        let first = stdin().lines().next().ok_or("standard input has no password")?;
+        let first = first.map_err(|cause| format!("cannot read the password: {cause}"))?;
+        // Blanks around it go, as they do in the files in which its user will keep it.
+        Ok(first.trim_start_matches('\u{feff}').trim().into())
     }
 
     fn report(&self, common: &Common, done: &str, secret: &str) -> Result<()> {

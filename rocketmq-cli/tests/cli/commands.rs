@@ -51,6 +51,8 @@ async fn a_pipe_carries_a_body_byte_for_byte_and_a_table_spells_it_out() {
     shell.pipe("send blobs", b"\xff\x00\r\n").await;
     shell.pipe("send text --key k", b"\x1b[2Jgone").await;
     shell.pipe("send saved --lines", b"\xef\xbb\xbfone\r\n\r\n \r\ntwo").await;
+    let wide = shell.run("send saved --lines", b"\xff\xfea\0\n\0").await;
+    assert!(String::from_utf8_lossy(&wide.stderr).contains("standard input is UTF-16"));
 
     assert_eq!(shell.pipe("consume blobs --delimiter=", b"").await, b"\xff\x00\r\n");
     assert_eq!(shell.json("consume blobs").await["body_base64"], "/wANCg==");
@@ -220,7 +222,7 @@ async fn a_user_may_do_what_it_is_granted_until_that_is_revoked() {
 async fn the_right_to_look_covers_no_pull_that_commits_or_is_in_another_group() {
     let shell = Shell::with(SECURED).await;
     shell.text("send orders coffee").await;
-    shell.pipe("user create viewer --password-stdin", b"its password").await;
+    shell.pipe("user create viewer --password-stdin", b"its password \r").await;
     shell.text("user grant viewer Topic:orders Get").await;
     let viewer = Client::builder(shell.server.address("name server"));
     let viewer = viewer.credentials(Credentials::new("viewer", "its password")).build().unwrap();

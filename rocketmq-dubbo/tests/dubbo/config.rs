@@ -221,5 +221,8 @@ fn a_file_may_be_in_utf_16_or_have_comments_in_any_encoding() {
 
     assert_eq!(load(b"\xFF\xFEa\0=\0\xE9\0").unwrap(), "é");
     assert_eq!(load(b"# caf\xE9\na=1").unwrap(), "1");
-    assert!(load(b"a=caf\xE9").unwrap_err().to_string().ends_with("as UTF-8"));
+    assert_eq!(load(b"b=0\n\xEF\xBB\xBFa=1").unwrap(), "1");
+    for garbled in [&b"a=caf\xE9"[..], b"\xA0a=1", b"a\0=\0b\0"] {
+        assert!(load(garbled).unwrap_err().to_string().ends_with("as UTF-8"));
+    }
 }

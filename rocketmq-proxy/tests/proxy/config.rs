@@ -25,7 +25,8 @@ grpc:
   listenAddr: 0.0.0.0:9081   # every interface
   useEndpointPortFromRequest: false
 remoting:
-local: {brokerName: 007}
+local:
+  brokerName: 007
 session:
   clientTtlMs: 90000
 ";
@@ -69,6 +70,8 @@ fn the_three_formats_and_the_printed_form_say_the_same() {
         [("p.toml", TOML), ("p.YML", YAML), ("p.json", JSON), ("p.toml", &expected.to_toml())]
     {
         assert_eq!(load(name, text), Ok((expected.clone(), vec![])), "{name}");
+        let tabbed = text.replace(": ", ":\t").replace("{\r\n", "{\r\n\t// 配置\r\n");
+        assert_eq!(load(name, &tabbed), Ok((expected.clone(), vec![])), "{name}");
     }
 }
 
