@@ -34,7 +34,7 @@ pub struct ReplicaStatus {
     pub stored: u64,
     /// How far it has been sent the log.
     pub fetched: u64,
-    /// Whether it is in the sync-state set.
+    /// Whether it is in the sync-state set, and no request to drop it is under way.
     pub in_sync: bool,
 }
 
@@ -50,7 +50,7 @@ impl Node {
                 address: replica.address.clone(),
                 stored: replica.stored,
                 fetched: replica.fetched,
-                in_sync: set.contains(id),
+                in_sync: set.surely_contains(id),
             };
             set.replicas.iter().map(describe).collect()
         });

@@ -27,6 +27,8 @@ pub(super) struct SyncSet {
     version: u64,
     /// Everybody in any proposal for this version: one of those may have been accepted.
     proposed: BTreeSet<u64>,
+    /// The members that one of those proposals leaves out.
+    leaving: BTreeSet<u64>,
     /// The fewest copies that the settings allow.
     configured_copies: usize,
     /// The fewest that the size of the group does.
@@ -64,6 +66,7 @@ impl SyncSet {
             agreed: view.sync_set.clone(),
             version: view.sync_set_epoch,
             proposed: BTreeSet::new(),
+            leaving: BTreeSet::new(),
             configured_copies: settings.min_copies,
             required_copies: view.min_copies,
             replicas: BTreeMap::new(),
@@ -77,6 +80,7 @@ impl SyncSet {
         if view.sync_set_epoch > self.version {
             (self.agreed, self.version) = (view.sync_set.clone(), view.sync_set_epoch);
             self.proposed.clear();
+            self.leaving.clear();
         }
     }
 
@@ -141,8 +145,9 @@ impl SyncSet {
         self.confirmed
     }
 
-    pub fn contains(&self, id: u64) -> bool {
-        self.agreed.contains(&id)
+    /// Whether the controller is sure to have `id` in the set, and so could elect it.
+    pub fn surely_contains(&self, id: u64) -> bool {
+        self.agreed.contains(&id) && !self.leaving.contains(&id)
     }
 
     /// Whether `id` answers and keeps up. Just after an election, one that has not called yet may.
@@ -172,7 +177,7 @@ impl SyncSet {
         let mut wanted: BTreeSet<_> =
             self.agreed.iter().copied().filter(|&id| self.is_well(id, now)).collect();
         for id in self.replicas.keys().copied().collect::<Vec<_>>() {
-            let (is_well, is_member) = (self.is_well(id, now), self.contains(id));
+            let (is_well, is_member) = (self.is_well(id, now), self.agreed.contains(&id));
             let replica = self.replicas.get_mut(&id).expect("it was just listed");
             let is_near = replica.caught_up.is_some_and(|at| now < at + NEAR);
             replica.joining = is_well && !is_member && (replica.joining || is_near);
@@ -190,6 +195,7 @@ impl SyncSet {
         // Only a new version frees the master from a proposal whose fate it does not know.
         (wanted != self.agreed || !self.proposed.is_empty()).then(|| {
             self.proposed.extend(&wanted);
+            self.leaving.extend(self.agreed.difference(&wanted));
             (wanted, self.version)
         })
     }
@@ -230,6 +236,23 @@ mod tests {
         assert_eq!((set.review(200, now), set.confirmed(200)), (Some(([1].into(), 1)), 100));
         set.update(&view(2, [1], 1));
         assert_eq!((set.review(200, now), set.confirmed(200)), (None, 200));
+    }
+
+    #[test]
+    fn a_replica_that_returns_is_not_in_sync_while_the_controller_may_have_dropped_it() {
+        let now = Instant::now();
+        let mut set = pair(&view(1, [1, 2], 1), now);
+        set.disconnect(22);
+        assert!(set.surely_contains(2) && set.review(100, now).is_some());
+
+        set.connect(2, String::new(), 23, 100, now);
+        set.hear(23, now, |replica| replica.stored = 100);
+        assert_eq!(
+            (set.review(100, now), set.surely_contains(2)),
+            (Some(([1, 2].into(), 1)), false)
+        );
+        set.update(&view(2, [1, 2], 1));
+        assert!(set.surely_contains(2));
     }
 
     #[test]
