@@ -55,8 +55,7 @@ impl Rig {
     async fn assert_all_goes(&self, tier: &Path) {
         let end = self.store.progress().stored();
         self.pass(2000).await.unwrap();
-        let base = |it: &PathBuf| it.parent()?.file_name()?.to_str()?.parse::<u64>().ok();
-        assert!(objects(tier).iter().all(|it| base(it) >= Some(end)), "{:?}", objects(tier));
+        assert!(objects(tier).iter().all(|it| segment_of(it) >= Some(end)), "{:?}", objects(tier));
         assert!(
             !self
                 .disk
@@ -71,6 +70,10 @@ impl Rig {
         assert_eq!(verify(&self.store, QUEUE).await.unwrap().start, 0);
         assert_eq!(found_by_key(&self.store, 20).await, [body(QUEUE, 20)]);
     }
+}
+
+fn segment_of(object: &Path) -> Option<u64> {
+    object.parent()?.file_name()?.to_str()?.parse().ok()
 }
 
 fn objects(folder: &Path) -> Vec<PathBuf> {
@@ -99,7 +102,12 @@ async fn a_segment_is_copied_when_sealed_leaves_when_old_and_goes_from_the_tier_
     let refusal = open(&rig.disk.after_kill(), small_segments()).await.unwrap_err().to_string();
     assert!(refusal.contains("lies in tiered storage, which is not configured"), "{refusal}");
 
-    let size = || objects(tier.path()).iter().map(|it| it.metadata().unwrap().len()).sum::<u64>();
+    // Retention's own notes make further segments, how many depending on the writer's pace.
+    let end = rig.store.progress().stored();
+    let size = || {
+        let old = objects(tier.path()).into_iter().filter(|it| segment_of(it) < Some(end));
+        old.map(|it| it.metadata().unwrap().len()).sum::<u64>()
+    };
     let before = size();
     rig.pass(50).await.unwrap();
     assert!(verify(&rig.store, QUEUE).await.unwrap().is_empty() && size() < before / 2);

@@ -58,8 +58,14 @@ async fn passing(line: &Line, is_super: bool) -> Vec<RequestCode> {
             is_super && matches!(code, GetUser | ListUsers),
             "{code:?}"
         );
-        let is_denial =
-            ["no credentials", "signature is wrong", " lacks ", "for a server", "not the JSON"];
+        let is_denial = [
+            "no credentials",
+            "signature is wrong",
+            "wrong signatures",
+            " lacks ",
+            "for a server",
+            "not the JSON",
+        ];
         if !(reply.status() == DENIED && is_denial.iter().any(|words| reply.remark.contains(words)))
         {
             passed.push(code);
@@ -82,12 +88,13 @@ async fn each_caller_passes_with_exactly_the_requests_that_its_rights_cover() {
 
     for (user, expected) in [
         (None, vec![]),
-        (Some("unknown"), vec![]),
         (Some("guest"), only(&[])),
         (Some("shop"), only(OF_PRODUCERS)),
         (Some("billing"), only(OF_CONSUMERS)),
         (Some("operator"), in_order(|code| !OF_SERVERS.contains(code))),
         (Some("admin"), in_order(|_| true)),
+        // Last, since its wrong signatures may hold back users that have not signed yet.
+        (Some("unknown"), vec![]),
     ] {
         let broker = Line::open(site.server.broker_address(), user).await;
         assert_eq!(
