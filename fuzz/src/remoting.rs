@@ -123,7 +123,7 @@ macro_rules! bodies {
     ($($body:ident)*) => {
         const BODIES: &[Body] = &[$(Body {
             name: stringify!($body),
-            check: |json| drop(read_body::<body::$body>(json)),
+            check: |json| _ = read_body::<body::$body>(json),
             blank: || body::encode(&body::$body::default()),
         }),*];
     };
