@@ -117,6 +117,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub mod __private {
     use crate::hessian::{Error, Hessian, Result, excerpt};
 
+    #[inline(always)]
     pub fn required<T: Hessian>(value: Option<T>, class: &str, field: &str) -> Result<T> {
         value
             .or_else(T::absent)

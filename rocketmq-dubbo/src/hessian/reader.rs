@@ -53,13 +53,23 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the next value.
+    ///
+    /// The commonest values each have a branch, in which the compiler knows the token's kind and
+    /// so never builds it. Rereading must go the long way, and pay.
     #[inline]
     pub fn read<T: Hessian>(&mut self) -> Result<T> {
-        // Rereading must go the long way, and pay.
-        match if self.rereading { None } else { self.lexer.scalar()? } {
-            Some(token) => T::read(token, self),
-            None => self.read_with(T::read),
+        if !self.rereading {
+            let start = self.lexer.position;
+            if let Some(text) = self.lexer.short_ascii() {
+                return T::read(Token::String(text.into()), self);
+            } else if let Some(class) = self.lexer.short_instance() {
+                self.note_container(start);
+                return self.enter(Token::Object(class), T::read);
+            } else if let Some(token) = self.lexer.scalar()? {
+                return T::read(token, self);
+            }
         }
+        self.read_with(T::read)
     }
 
     /// Reads a string, without copying it if possible.
@@ -213,15 +223,21 @@ impl<'a> Reader<'a> {
         }
         match &item {
             Item::Reference(number) => _ = entry(&self.starts, *number, "reference")?,
-            Item::Token(token) if token.is_container() && self.next_number == self.starts.len() => {
-                self.starts.push(start);
-            }
+            Item::Token(token) if token.is_container() => self.note_container(start),
             Item::Token(_) => {}
         }
         Ok(item)
     }
 
+    /// One that is being reread is known already.
     #[inline]
+    fn note_container(&mut self, start: usize) {
+        if self.next_number == self.starts.len() {
+            self.starts.push(start);
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn enter<T>(
         &mut self,
         token: Token<'a>,

@@ -1,5 +1,7 @@
 //! Java's primitives, strings, `byte[]` and `null`.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use super::numbers::number_text;
@@ -110,9 +112,9 @@ impl Hessian for String {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(token: Token<'a>, _: &mut Reader<'a>) -> Result<Self> {
-        token.into_text().map(Into::into)
+        token.into_text().map(Cow::into_owned)
     }
 }
 

@@ -147,13 +147,19 @@ impl<'a> Lexer<'a> {
         str::from_utf8(bytes).ok()
     }
 
-    /// Takes a null, a boolean, a number, a date or a short string, if one is next. It is inlined so
-    /// that the caller's match on the token folds into this one.
+    /// Takes the start of an object of one of the first 16 classes, if that is next.
+    #[inline(always)]
+    pub fn short_instance(&mut self) -> Option<Arc<Class>> {
+        let [tag @ 0x60..=0x6F, ..] = *self.rest() else { return None };
+        let class = self.classes.get(usize::from(tag - 0x60))?.clone();
+        self.position += 1;
+        Some(class)
+    }
+
+    /// Takes a null, a boolean, a number or a date, if one is next. It is inlined so that the
+    /// caller's match on the token folds into this one.
     #[inline(always)]
     pub fn scalar(&mut self) -> Result<Option<Token<'a>>> {
-        if let Some(text) = self.short_ascii() {
-            return Ok(Some(Token::String(text.into())));
-        }
         let [tag] = self.array()?;
         Ok(Some(match tag {
             b'N' => Token::Null,
@@ -183,7 +189,9 @@ impl<'a> Lexer<'a> {
 
     #[inline]
     pub fn item(&mut self) -> Result<Item<'a>> {
-        if let Some(token) = self.scalar()? {
+        if let Some(text) = self.short_ascii() {
+            return Ok(Item::Token(Token::String(text.into())));
+        } else if let Some(token) = self.scalar()? {
             return Ok(Item::Token(token));
         }
         let [tag] = self.array()?;
@@ -315,7 +323,7 @@ impl<'a> Lexer<'a> {
 
 impl<'a> Token<'a> {
     /// The text of a string, with U+FFFD for each unpaired surrogate.
-    #[inline]
+    #[inline(always)]
     pub fn into_text(self) -> Result<Cow<'a, str>> {
         match self {
             Self::String(text) => Ok(text),
