@@ -7,7 +7,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
-use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::files::Wait;
 
@@ -29,7 +28,7 @@ struct Chunks {
 
 #[derive(Debug, Default)]
 struct Chunk {
-    bytes: Buffer,
+    bytes: Vec<u8>,
     /// How much of it is known.
     filled: usize,
 }
@@ -103,7 +102,7 @@ impl Cache {
             let chunk = self.get(at);
             let chunk = chunk.as_ref().and_then(|chunk| chunk.try_read());
             let chunk = chunk.filter(|chunk| chunk.filled >= part.end);
-            chunk.map(|chunk| out.extend_from_slice(&chunk.bytes.as_slice()[part])).is_some()
+            chunk.map(|chunk| out.extend_from_slice(&chunk.bytes[part])).is_some()
         });
         out.truncate(if complete { out.len() } else { length });
         complete
@@ -127,7 +126,7 @@ impl Cache {
                 chunk.filled = 0;
                 chunk.filled = read(at, chunk.grow(CHUNK))?;
             }
-            take(&chunk.bytes.as_slice()[part]);
+            take(&chunk.bytes[part]);
         }
         Ok(())
     }
@@ -150,8 +149,9 @@ impl Chunk {
     /// Memory is touched only as it is needed, so that a quiet store stays small.
     fn grow(&mut self, length: usize) -> &mut [u8] {
         if self.bytes.len() < length {
+            self.bytes.reserve_exact(CHUNK - self.bytes.len());
             self.bytes.resize(length, 0);
         }
-        self.bytes.as_mut_slice()
+        &mut self.bytes
     }
 }

@@ -56,6 +56,7 @@ mod reader;
 mod recovery;
 mod replica;
 mod retention;
+mod runway;
 mod space;
 mod spread;
 mod store;

@@ -17,16 +17,11 @@ use crate::disk::{Access, FileName};
 use crate::error::{Error, Result};
 use crate::files::Handle;
 use crate::format::{frame, segment};
-
 use crate::log::Work;
 use crate::options::Flush;
+use crate::runway::{Preparation, Runway};
 use crate::store::{Core, Locked, State};
 
-/// A sync that changes no metadata takes half the time, so small frames are written over zeros
-/// that were written ahead. For frames past this size, writing twice costs more than it saves.
-const SMALL_FRAME: usize = 32 << 10;
-const MOST_ZEROS: u64 = 1 << 20;
-const MOST_RESERVED: u64 = 32 << 20;
 /// A buffer that a burst has grown past this is not kept.
 const KEPT_BUFFER: usize = 10 << 20;
 /// A checkpoint waits until the log has grown by this many times the size of the last.
@@ -49,9 +44,9 @@ pub(crate) struct Writer<S> {
 #[derive(Debug, Default)]
 struct Output {
     file: Option<(Handle, Access)>,
-    /// How much of the file has its room, by zeros or by reservation.
-    prepared: u64,
+    runway: Runway,
     buffer: Buffer,
+    zeros: Buffer,
     /// The position from which the next checkpoint is worth its cost.
     checkpoint_from: u64,
     closing: bool,
@@ -206,7 +201,7 @@ impl<S: State> Writer<S> {
         core.finished.advance(segment.end);
 
         if output.file.is_none() {
-            output.prepared = offset;
+            output.runway = Runway::default();
             if is_first {
                 segment.header.create(&core.files)?;
             }
@@ -222,16 +217,16 @@ impl<S: State> Writer<S> {
                 .insert((core.files.open(FileName::Segment(segment.base()), access)?, access)),
         };
         if length > 0 {
-            // Room is prepared in step with what the segment holds, so a small store stays small.
-            let reach = offset + length as u64;
-            if is_direct && reach > output.prepared {
-                let ahead =
-                    reach.min(if length < SMALL_FRAME { MOST_ZEROS } else { MOST_RESERVED });
-                output.prepared = reach + ahead.min(spare);
-                match length < SMALL_FRAME {
-                    true => buffer.resize((output.prepared - offset) as usize, 0),
-                    false => file.file.reserve(offset, output.prepared - offset),
+            let end = offset + length as u64;
+            match is_direct.then(|| output.runway.prepare(offset..end, spare)) {
+                Some(Preparation::Zeros(ahead)) => {
+                    output.zeros.resize(ahead as usize, 0);
+                    file.write(output.zeros.aligned(), end)?;
                 }
+                Some(Preparation::Reserve(ahead)) => {
+                    file.file.reserve(offset, end + ahead - offset)
+                }
+                Some(Preparation::Nothing) | None => {}
             }
             file.write(buffer.aligned(), offset)?;
             if self.flush == Flush::Sync {
