@@ -72,6 +72,8 @@ pub(crate) struct Topic {
     pub open_transactions: u64,
     /// Volatile: counts the sends that named no queue, so that they take turns.
     pub turn: u32,
+    /// Volatile: by queue number, the newest offset whose time has been asked for, and that time.
+    pub last_stored: Vec<Option<(u64, Timestamp)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,6 +151,7 @@ impl Topic {
             verdicts: Verdicts::default(),
             open_transactions: 0,
             turn: 0,
+            last_stored: Vec::new(),
         }
     }
 

@@ -63,6 +63,13 @@ impl Ledger {
             Some(None) => Err(Error::TopicNotFound(queue.topic.to_owned())),
         }
     }
+
+    /// Lite topics, of which there may be millions, have no such place.
+    fn last_stored(&mut self, queue: QueueId) -> Option<&mut Option<(u64, Timestamp)>> {
+        let topic = self.topics.get_mut(&TopicId::of(queue))?;
+        topic.last_stored.resize(topic.queues as usize, None);
+        topic.last_stored.get_mut((queue.0 - topic.id.queue(0).0) as usize)
+    }
 }
 
 /// As in Java, a new group reads a young queue from its start even if it asked for the end: else
@@ -82,6 +89,27 @@ impl Broker {
     pub async fn stored_at(&self, queue: QueueRef<'_>, offset: u64) -> Result<Option<Timestamp>> {
         let queue = self.lock().state.queue(queue)?;
         self.stored_in(queue, offset).await
+    }
+
+    /// A queue's readable offsets, and when its last message was stored. Dashboards ask this of
+    /// every queue again and again, so the time is kept, and a quiet queue costs no read.
+    pub async fn extent(&self, name: QueueRef<'_>) -> Result<(Range<u64>, Option<Timestamp>)> {
+        let (queue, offsets, last) = {
+            let mut locked = self.lock();
+            let queue = locked.state.queue(name)?;
+            let offsets = locked.log.offsets(queue);
+            match (offsets.clone().next_back(), locked.state.last_stored(queue).and_then(|it| *it))
+            {
+                (None, _) => return Ok((offsets, None)),
+                (Some(last), Some((at, time))) if at == last => return Ok((offsets, Some(time))),
+                (Some(last), _) => (queue, offsets, last),
+            }
+        };
+        let time = self.stored_in(queue, last).await?;
+        if let Some(kept) = self.lock().state.last_stored(queue) {
+            *kept = time.map(|time| (last, time));
+        }
+        Ok((offsets, time))
     }
 
     pub(super) async fn stored_in(&self, queue: QueueId, offset: u64) -> Result<Option<Timestamp>> {

@@ -108,6 +108,24 @@ async fn a_new_group_starts_a_young_queue_at_zero_and_chooses_in_an_old_one() {
 }
 
 #[tokio::test]
+async fn a_queues_extent_follows_each_send_and_expiry() {
+    let rig = Rig::new().await;
+    let extent = async || {
+        let first = rig.extent(QUEUE).await.unwrap();
+        assert_eq!(rig.extent(QUEUE).await.unwrap(), first);
+        first
+    };
+    assert_eq!(extent().await, (0..0, None));
+    for end in 1..3 {
+        rig.pass(SECOND).await;
+        rig.put("a", &[]).await;
+        assert_eq!(extent().await, (0..end, Some(rig.now())));
+    }
+    rig.outlive_retention().await;
+    assert_eq!(extent().await, (2..2, None));
+}
+
+#[tokio::test]
 async fn a_time_finds_the_offset_on_either_side_of_it() {
     let rig = Rig::new().await;
     for bodies in [&["a"][..], &["b", "c"], &["d"]] {

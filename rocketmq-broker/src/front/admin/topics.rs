@@ -118,8 +118,8 @@ impl Session {
     }
 
     pub(in crate::front) async fn queue_stats(&self, queue: QueueRef<'_>) -> Outcome<QueueStats> {
-        let offsets = self.broker.offsets(queue)?;
-        let last_update = self.time_before(queue, offsets.end).await?;
+        let (offsets, last_stored) = self.broker.extent(queue).await?;
+        let last_update = last_stored.unwrap_or_default().0;
         Ok(QueueStats { min_offset: offsets.start, max_offset: offsets.end, last_update })
     }
 
