@@ -16,7 +16,7 @@ const MAX_READ_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub(super) struct Input {
     buffer: BytesMut,
-    /// Twice the longest recent read.
+    /// Half as much again as the longest recent read.
     wanted: usize,
     /// The size of the allocation that `buffer` is the rest of.
     allocated: usize,
@@ -39,7 +39,7 @@ impl Input {
         }
         let read =
             ready!(tokio_util::io::poll_read_buf(Pin::new(stream), context, &mut self.buffer))?;
-        self.wanted = self.wanted.max(2 * read);
+        self.wanted = self.wanted.max(read + read / 2);
         Poll::Ready(Ok(read))
     }
 
