@@ -35,11 +35,12 @@ def output(command: Command, core: int = GENERATOR_CORE, timeout: float = 60, te
 
 
 def wait_until(is_done: Callable[[], object], what: str, seconds: float = 180) -> None:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not is_done():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise Failure(f"waited {seconds} s for {what}")
-        time.sleep(0.05)
+        # Launches are timed by this, so it looks often at first.
+        time.sleep(max(0.0005, waited / 50))
 
 
 class Process:
