@@ -12,6 +12,7 @@ mod network;
 mod peers;
 mod presence;
 mod requests;
+mod roster;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -35,6 +36,7 @@ pub use self::hosted::ControllerServer;
 use self::peers::Id;
 pub use self::peers::Peers;
 use self::presence::Presence;
+use self::roster::Roster;
 pub use self::storage::{MemoryFile, StateFile};
 
 /// How often the leader looks for masters that have fallen silent.
@@ -76,6 +78,9 @@ pub struct Controller(Arc<Shared>);
 struct Shared {
     settings: ControllerSettings,
     raft: Raft,
+    storage: storage::Storage,
+    /// So that a stream of messages is refused with one line in the log.
+    last_refusal: Mutex<String>,
     groups: watch::Sender<Groups>,
     presence: Mutex<Presence>,
     /// Rung when a beat or a hang-up may call for an election.
@@ -93,6 +98,10 @@ impl Controller {
         let (storage, machine) = storage::open(file.clone())
             .await
             .map_err(|e| format!("cannot read the controller's {file:?}: {e}"))?;
+        storage
+            .learn(Roster::draw(&settings.id))
+            .await
+            .map_err(|e| format!("cannot write the controller's {file:?}: {e}"))?;
         // Drawn here and not by Raft, whose generator cannot be seeded.
         let election_timeout = fastrand::u64(ELECTION_TIMEOUT);
         let config = openraft::Config {
@@ -107,18 +116,24 @@ impl Controller {
             ..Default::default()
         };
         let pool = Arc::new(Pool::new(connector, Options::default(), |_| NoRequests));
-        let network = network::Network { pool, group: settings.group.clone() };
+        let network = network::Network {
+            pool,
+            group: settings.group.clone(),
+            id: settings.id.clone(),
+            storage: storage.clone(),
+        };
         let groups = machine.groups.clone();
         let raft =
-            Raft::new(Id(settings.id.clone()), Arc::new(config), network, storage, machine).await?;
+            Raft::new(Id(settings.id.clone()), Arc::new(config), network, storage.clone(), machine)
+                .await?;
         if !settings.join {
             match raft.initialize(settings.peers.nodes()).await {
                 Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        let presence = Mutex::default();
-        Ok(Self(Arc::new(Shared { settings, raft, groups, presence, news: Notify::new() })))
+        let (last_refusal, presence, news) = Default::default();
+        Ok(Self(Arc::new(Shared { settings, raft, storage, last_refusal, groups, presence, news })))
     }
 
     /// Answers the brokers, controllers and tools on one connection.

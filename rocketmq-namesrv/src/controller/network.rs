@@ -10,13 +10,15 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
-use rocketmq_remoting::{Pool, Reply, RequestCode, ResponseCode, body};
+use rocketmq_remoting::{Pool, Refusal, Reply, RequestCode, ResponseCode, body};
 use rocketmq_runtime::BoxError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::groups::Groups;
-use super::{Id, Raft, Types};
+use super::roster::Roster;
+use super::storage::Storage;
+use super::{Controller, ControllerSettings, Id, Types};
 
 /// A connection that has been silent this long is replaced, since it may never notice a cut.
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -24,12 +26,14 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Envelope {
     /// The controllers' group and the recipient's id, so that a wrong address is not a wrong vote.
-    pub to: (String, String),
-    pub message: Message,
+    to: (String, String),
+    from: String,
+    roster: Roster,
+    message: Message,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Message {
+enum Message {
     Append(AppendEntriesRequest<Types>),
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
@@ -44,39 +48,67 @@ enum Appended {
     HigherVote(VoteOf<Types>),
 }
 
-impl Message {
-    pub async fn deliver(self, raft: &Raft) -> Reply {
-        fn reply(result: Result<impl Serialize, impl ToString>) -> Reply {
-            result.map_or_else(
-                |error| Reply::new(ResponseCode::SYSTEM_ERROR, error),
-                |ok| Reply::ok().json(&ok),
-            )
+impl Controller {
+    /// Hands a message to Raft. The reply is this controller's roster, and Raft's answer.
+    pub(super) async fn deliver(&self, envelope: Envelope) -> Result<Reply, Refusal> {
+        fn failure(error: impl ToString) -> Refusal {
+            Refusal::new(ResponseCode::SYSTEM_ERROR, error)
         }
-        match self {
-            Self::Append(request) => {
-                reply(raft.append_entries(request).await.map(|result| match result {
+        let Envelope { to, from, roster, message } = envelope;
+        let (own, raft) = (self.0.storage.roster().await, &self.0.raft);
+        let ControllerSettings { group, id, .. } = &self.0.settings;
+        if (&to.0, &to.1) != (group, id) {
+            return Err(self.turn_away(format!(
+                "this is the controller {id} of {group}, not {} of {}",
+                to.1, to.0
+            )));
+        }
+        own.check(&roster, [id, &from]).map_err(|why| self.turn_away(why))?;
+        self.0.storage.learn(roster).await.map_err(failure)?;
+        let reply = match message {
+            Message::Append(request) => {
+                let appended = match raft.append_entries(request).await.map_err(failure)? {
                     Ok(matching) => Appended::Matching(matching),
                     Err(AppendError::Conflict { log_id, .. }) => Appended::Conflict(log_id),
                     Err(AppendError::HigherVote(vote)) => Appended::HigherVote(vote),
-                }))
+                };
+                Reply::ok().json(&(own, appended))
             }
-            Self::Vote(request) => reply(raft.vote(request).await),
-            Self::PreVote(request) => reply(raft.pre_vote(request).await),
-            Self::Snapshot(vote, meta, snapshot) => {
-                reply(raft.install_full_snapshot(vote, openraft::Snapshot { meta, snapshot }).await)
+            Message::Vote(request) => {
+                Reply::ok().json(&(own, raft.vote(request).await.map_err(failure)?))
             }
+            Message::PreVote(request) => {
+                Reply::ok().json(&(own, raft.pre_vote(request).await.map_err(failure)?))
+            }
+            Message::Snapshot(vote, meta, snapshot) => {
+                let installed =
+                    raft.install_full_snapshot(vote, openraft::Snapshot { meta, snapshot });
+                Reply::ok().json(&(own, installed.await.map_err(failure)?))
+            }
+        };
+        Ok(reply)
+    }
+
+    fn turn_away(&self, why: String) -> Refusal {
+        if std::mem::replace(&mut *self.0.last_refusal.lock(), why.clone()) != why {
+            tracing::error!(why, "refusing another controller's messages");
         }
+        Refusal::new(ResponseCode::INVALID_PARAMETER, why)
     }
 }
 
+/// This controller's end of the lines to the others.
+#[derive(Clone)]
 pub struct Network {
     pub pool: Arc<Pool>,
     pub group: String,
+    pub id: String,
+    pub storage: Storage,
 }
 
 pub struct Peer {
-    pool: Arc<Pool>,
-    to: (String, String),
+    network: Network,
+    id: String,
     address: String,
 }
 
@@ -84,21 +116,27 @@ impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, Id(id): Id, node: &BasicNode) -> Peer {
-        Peer { pool: self.pool.clone(), to: (self.group.clone(), id), address: node.addr.clone() }
+        Peer { network: self.clone(), id, address: node.addr.clone() }
     }
 }
 
 impl Peer {
     async fn send<T: DeserializeOwned>(&self, message: Message) -> Result<T, Unreachable<Types>> {
-        let body = body::encode(&Envelope { to: self.to.clone(), message });
-        let (pool, address) = (self.pool.clone(), self.address.clone());
+        let Network { pool, group, id: from, storage } = self.network.clone();
+        let (to, roster) = ((group, self.id.clone()), storage.roster().await);
+        let body = body::encode(&Envelope { to, from, roster, message });
+        let address = self.address.clone();
         // In a task, since Raft drops heartbeats and votes before the time-out could be reached.
         let call = tokio::spawn(async move {
             let connection = tokio::time::timeout(TIMEOUT, pool.get(&address)).await??;
             let reply = connection.call(&RequestCode::Raft, &body, TIMEOUT).await;
             Ok::<_, BoxError>(reply.inspect_err(|_| connection.close())?)
         });
-        let exchange = async { Ok::<T, BoxError>(call.await??.success()?.json()?) };
+        let exchange = async {
+            let (roster, answer) = call.await??.success()?.json()?;
+            storage.learn(roster).await?;
+            Ok::<T, BoxError>(answer)
+        };
         exchange.await.map_err(|error| Unreachable::new(&std::io::Error::other(error)))
     }
 }

@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Controller;
 use super::groups::Command;
-use super::network::Envelope;
 use super::presence::MAX_BROKERS;
 
 const MAX_HOLD: Duration = Duration::from_secs(10);
@@ -41,14 +40,7 @@ impl Drop for Session {
 impl Controller {
     async fn answer(&self, request: &Frame, connection: u64) -> Result<Reply, Refusal> {
         match request.request_code() {
-            Some(RequestCode::Raft) => {
-                let (Envelope { to, message }, own) = (request.json()?, &self.0.settings);
-                if (&to.0, &to.1) != (&own.group, &own.id) {
-                    let remark = format!("this is the controller {} of {}", own.id, own.group);
-                    return Err(Refusal::new(ResponseCode::INVALID_PARAMETER, remark));
-                }
-                Ok(message.deliver(&self.0.raft).await)
-            }
+            Some(RequestCode::Raft) => self.deliver(request.json()?).await,
             Some(RequestCode::Beat) => {
                 Ok(Reply::ok().json(&self.beat(request.json()?, connection).await?))
             }

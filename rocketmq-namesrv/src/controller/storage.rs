@@ -22,6 +22,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::Types;
 use super::groups::Groups;
+use super::roster::Roster;
 
 /// The file's first line is this, a space, and the CRC-32 of the JSON after it.
 const FORMAT: &str = "rocketmq-controller-1";
@@ -53,6 +54,7 @@ impl StateFile for PathBuf {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Kept {
+    roster: Roster,
     vote: Option<VoteOf<Types>>,
     committed: Option<LogIdOf<Types>>,
     purged: Option<LogIdOf<Types>>,
@@ -104,6 +106,20 @@ pub async fn open(file: Arc<dyn StateFile>) -> io::Result<(Storage, Machine)> {
 }
 
 impl Storage {
+    pub async fn roster(&self) -> Roster {
+        self.kept.lock().await.roster.clone()
+    }
+
+    /// Keeps what is news in `roster`.
+    pub async fn learn(&self, roster: Roster) -> io::Result<()> {
+        if self.kept.lock().await.roster.has_all_of(&roster) {
+            return Ok(());
+        }
+        // In a task, since a write whose caller has gone could land on top of the next.
+        let storage = self.clone();
+        tokio::spawn(async move { storage.edit(|kept| kept.roster.learn(roster)).await }).await?
+    }
+
     async fn edit(&self, edit: impl FnOnce(&mut Kept)) -> io::Result<()> {
         let mut kept = self.kept.lock().await;
         edit(&mut kept);

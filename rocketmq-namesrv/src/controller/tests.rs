@@ -48,6 +48,11 @@ impl Network {
         sleep(Duration::from_secs(5)).await;
         controller
     }
+
+    async fn stop(&self, controller: Controller) {
+        self.servers.lock().remove(&format!("{}:1", controller.0.settings.id));
+        controller.shutdown().await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,10 +89,44 @@ async fn a_controller_that_restarts_knows_at_once_all_that_it_had_applied() {
     let first = network.start("a", "a-a:1", &file).await;
     let second = network.start("b", "", &MemoryFile::default()).await;
     drop(first.set_controllers(SetControllers { peers: "a-a:1;b-b:1" }).await.unwrap());
-    let join = Command::Join { group: "g".into(), cluster: "c".into(), member: <_>::default() };
-    first.propose(join).await.unwrap();
+    first.propose(join("g")).await.unwrap();
     tokio::join!(first.shutdown(), second.shutdown());
 
     let alone = network.start("a", "a-a:1", &file).await;
     assert!(alone.0.groups.borrow().0.contains_key("g"));
+}
+
+const THREE: &str = "a-a:1;b-b:1;c-c:1";
+
+fn join(group: &str) -> Command {
+    Command::Join { group: group.into(), cluster: "c".into(), member: <_>::default() }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_that_has_lost_its_file_cannot_elect_one_that_lacks_an_entry() {
+    let network = Arc::<Network>::default();
+    let mut all = Vec::new();
+    // The last starts late, which is no loss of a file.
+    for id in ["a", "b", "c"] {
+        let file = MemoryFile::default();
+        all.push((network.start(id, THREE, &file).await, id, file));
+    }
+    all.sort_by_key(|(controller, ..)| !controller.is_leader());
+    let [(leader, leader_id, leader_file), (wiped, wiped_id, _), (behind, behind_id, behind_file)] =
+        all.try_into().unwrap();
+    network.stop(behind).await;
+    leader.propose(join("kept")).await.unwrap();
+    tokio::join!(network.stop(leader), network.stop(wiped));
+
+    let wiped = network.start(wiped_id, THREE, &MemoryFile::default()).await;
+    let behind = network.start(behind_id, THREE, &behind_file).await;
+    assert!(!wiped.is_leader() && !behind.is_leader());
+    assert!(wiped.0.last_refusal.lock().contains("has lost its file"));
+
+    let leader = network.start(leader_id, THREE, &leader_file).await;
+    assert!(behind.0.groups.borrow().0.contains_key("kept"));
+    let replacement = network.start("d", "", &MemoryFile::default()).await;
+    let peers = &THREE.replace(&format!("{wiped_id}-{wiped_id}"), "d-d");
+    drop(leader.set_controllers(SetControllers { peers }).await.unwrap());
+    assert!(replacement.0.groups.borrow().0.contains_key("kept"));
 }
