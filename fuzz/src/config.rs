@@ -1,20 +1,26 @@
 //! Configuration files, ACL files and users.
 
-#[path = "../../rocketmq-proxy/src/config/yaml.rs"]
-mod yaml;
-
 use std::fs;
+use std::path::PathBuf;
 
 use rocketmq_auth::{Acl, AddressList, Resource, Roster, SecurityConfig};
 use rocketmq_broker::config::{BrokerConfig, Format, Source};
 use rocketmq_common::Clock;
 use rocketmq_dubbo::{ConsumerConfig, Properties, ProviderConfig};
+use rocketmq_proxy::ProxyConfig;
 use rocketmq_stack::bridge::BridgeConfig;
 
 use crate::messages::reads_back;
 use crate::texts;
 
 const FORMATS: [Format; 2] = [Format::Toml, Format::Properties];
+
+fn save(name: &str, contents: &[u8]) -> PathBuf {
+    thread_local!(static SCRATCH: tempfile::TempDir = tempfile::tempdir().unwrap());
+    let path = SCRATCH.with(|it| it.path().join(name));
+    fs::write(&path, contents).unwrap();
+    path
+}
 
 /// A file must mean the same with a byte order mark and the line ends of Windows.
 pub fn syntax(input: &[u8]) {
@@ -27,7 +33,6 @@ pub fn syntax(input: &[u8]) {
     }
     let keys = |text| format!("{:?}", Properties::parse(text));
     assert_eq!(keys(&on_windows), keys(&text));
-    drop(yaml::parse(&text));
 }
 
 /// One file as the settings of a broker, a bridge, a Dubbo consumer and a Dubbo provider.
@@ -50,7 +55,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "<!--\nlicence\n-->\n! note\nbrokerName : a\\u0062\\\n  c\nnamesrvAddr a:1;[::1]:2\n",
         "brokerRole=SLAVE\nbrokerId=1\nhaMasterAddress=a:1\nmessageDelayLevel=1s 2m 3h 4d\n",
         "[broker.listeners.out] # note\nlistenPort = 0x10\nnamesrvAddr = 'a:1'\n",
-        "grpc:\n  listenAddr: &a '[::]:1' # note\n  tls: {enabled: true, key: ~}\n",
         "bridge.publish.topics=a,b\nbridge.deliver.g.topic=t\nbridge.deliver.g.interface=a.Shop\n\
          bridge.deliver.g.method=buy\nbridge.deliver.g.sql=a > 1\nreactor.dubbo.providers=tri://a:1\n",
         "reactor.dubbo.registry-address=nacos://u:p%40@a:1?backup=b:2&namespace=n&timeout=9\n\
@@ -66,12 +70,27 @@ pub fn seeds() -> Vec<Vec<u8>> {
     seeds
 }
 
+/// A proxy's file, in each of its formats. What is printed of it must be read as the same.
+pub fn proxy(input: &[u8]) {
+    let load = |name, bytes: &[u8]| ProxyConfig::load(&save(name, bytes)).map(|it| it.config);
+    for config in ["in.toml", "in.yaml", "in.json"].into_iter().flat_map(|it| load(it, input)) {
+        drop(config.validate());
+        let printed = config.to_toml();
+        assert_eq!(load("printed.toml", printed.as_bytes()).unwrap().to_toml(), printed);
+    }
+}
+
+pub fn proxy_seeds() -> Vec<Vec<u8>> {
+    texts([
+        &ProxyConfig::default().to_toml(),
+        "mode: local\ngrpc:\n  listenAddr: &a '[::]:1' # note\nlocal: {brokerName: b, brokerIp: ~}\n",
+        "{\n\t// note\n\t\"proxyName\": \"a\\u0062\", \"maxMessageSize\": 9, \"remotingAccessAddr\": \"a\"\n}",
+    ])
+}
+
 /// An ACL file, a file of users, a request's policies, or a part of one.
 pub fn acl(input: &[u8]) {
-    thread_local!(static SCRATCH: tempfile::TempDir = tempfile::tempdir().unwrap());
-    let (path, mut config) =
-        (SCRATCH.with(|it| it.path().join("acl.yml")), SecurityConfig::default());
-    fs::write(&path, input).unwrap();
+    let (path, mut config) = (save("acl.yml", input), SecurityConfig::default());
     (config.access.authentication, config.access.acl_file) = (true, Some(path));
     drop(config.open("main", Clock::system()));
 

@@ -67,6 +67,7 @@ pub const TARGETS: &[Target] = &[
     target("registry", registry::records, registry::seeds, EXPANDED),
     target("config-syntax", config::syntax, config::seeds, 16),
     target("config", config::settings, config::seeds, 16),
+    target("proxy-config", config::proxy, config::proxy_seeds, 16),
     target("acl", config::acl, config::acl_seeds, EXPANDED),
 ];
 

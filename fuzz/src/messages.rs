@@ -10,6 +10,7 @@ use rocketmq_common::{
     Message, OffsetId, Properties, PropertiesBuf, RecallHandle, Receipt, Record, Records, Stamp,
     Timestamp, name, property,
 };
+use rocketmq_proxy::{HalfMessage, LeaseHandle};
 use rocketmq_remoting::body::{Batch, BatchEntry};
 
 use crate::texts;
@@ -72,6 +73,8 @@ pub fn handles(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
     reads_back::<Receipt>(text).map(|receipt| receipt.deadline());
     reads_back::<RecallHandle>(text);
+    reads_back::<LeaseHandle>(text);
+    reads_back::<HalfMessage>(text);
     // An IPv4 address that is mapped into IPv6 is written in its short form.
     if let Ok(id) = text.parse::<OffsetId>() {
         assert_eq!(reads_back::<OffsetId>(&id.to_string()).unwrap().position, id.position);
@@ -95,6 +98,8 @@ pub fn handle_seeds() -> Vec<Vec<u8>> {
     texts([
         &Receipt { broker_name: broker_name.clone(), ..Receipt::default() }.to_string(),
         &RecallHandle { topic, broker_name, due: Timestamp(7), unique_id }.to_string(),
+        "3 1700000000000 60000 999 0 a 0 4 9876 room-7",
+        &HalfMessage { broker: "a".into(), queue_offset: 1, position: 2 }.to_string(),
         &id("10.0.0.1:10911"),
         &id("[::1]:10911"),
         &name::lite_queue("orders", "mine"),
