@@ -174,7 +174,12 @@ start_apache_broker() {
     {enablePropertyFilter,recallMessageEnable,traceTopicEnable,enableLmq,enableMultiDispatch}=true \
     brokerFastFailureEnable=false osPageCacheBusyTimeOutMills=30000 transactionOpBatchInterval=100 \
     mappedFileSizeCommitLog=67108864 mappedFileSizeConsumeQueue=60000 "${@:3}")"
-  # Its first registration can come before it has found the name server; the next is 10 s later.
+  await_registration "$1"
+}
+
+# await_registration NAME: the first attempt of Apache's broker 5 can come before it has found the
+# name server. The next is 10 s later.
+await_registration() {
   await_line "$1" 'Registering current broker to name server completed' "$WORK/$1.home/logs/rocketmqlogs/broker.log"
 }
 
