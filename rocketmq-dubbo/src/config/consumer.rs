@@ -113,8 +113,8 @@ pub struct ConsumerConfig {
     pub plane: Plane,
     /// `native-connections-per-endpoint`.
     pub connections_per_endpoint: usize,
-    /// `native-max-idle-connections-per-endpoint`. All of them if unset.
-    pub max_idle_connections_per_endpoint: Option<usize>,
+    /// `native-max-idle-connections-per-endpoint`.
+    pub max_idle_connections_per_endpoint: usize,
     /// `native-idle-connection-ttl-ms`.
     pub idle_connection_ttl: Duration,
     /// `native-async-workers`: the blocking plane's workers, or the threads of our own runtime.
@@ -156,7 +156,7 @@ impl Default for ConsumerConfig {
             heartbeat: Duration::from_secs(10),
             plane: Plane::Blocking,
             connections_per_endpoint: 1,
-            max_idle_connections_per_endpoint: None,
+            max_idle_connections_per_endpoint: 1,
             idle_connection_ttl: Duration::from_secs(30),
             async_workers: 1,
             async_queue_capacity: 32,
@@ -178,6 +178,7 @@ impl ConsumerConfig {
             timeout: Some(Duration::from_millis(1200)),
             max_inflight: 512,
             connections_per_endpoint: 16,
+            max_idle_connections_per_endpoint: 16,
             async_workers: 8,
             async_queue_capacity: 1024,
             ..Self::default()
@@ -208,6 +209,9 @@ impl ConsumerConfig {
         let clusters = [("failfast", Cluster::Failfast), ("failover", Cluster::Failover)];
         let planes = [("blocking", Plane::Blocking), ("tokio-demux", Plane::TokioDemux)];
         let providers = keys.get("providers", Endpoint::parse_list)?.unwrap_or_default();
+        let connections_per_endpoint = keys
+            .number("native-connections-per-endpoint")?
+            .unwrap_or(profile.connections_per_endpoint);
         let config = Self {
             enabled: keys.flag("enabled")?.unwrap_or(profile.enabled),
             application_name: keys
@@ -235,11 +239,10 @@ impl ConsumerConfig {
                 .unwrap_or(profile.max_response_bytes),
             heartbeat: keys.millis("heartbeat-ms")?.unwrap_or(profile.heartbeat),
             plane: keys.choice("native-async-transport", &planes)?.unwrap_or(profile.plane),
-            connections_per_endpoint: keys
-                .number("native-connections-per-endpoint")?
-                .unwrap_or(profile.connections_per_endpoint),
+            connections_per_endpoint,
             max_idle_connections_per_endpoint: keys
-                .number("native-max-idle-connections-per-endpoint")?,
+                .number("native-max-idle-connections-per-endpoint")?
+                .unwrap_or(profile.max_idle_connections_per_endpoint.min(connections_per_endpoint)),
             idle_connection_ttl: keys
                 .millis("native-idle-connection-ttl-ms")?
                 .unwrap_or(profile.idle_connection_ttl),
@@ -256,10 +259,6 @@ impl ConsumerConfig {
         };
         keys.finish(PREFIX)?;
         config.validate().map(|()| config)
-    }
-
-    pub(crate) fn max_idle_connections(&self) -> usize {
-        self.max_idle_connections_per_endpoint.unwrap_or(self.connections_per_endpoint)
     }
 
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
@@ -290,7 +289,7 @@ impl ConsumerConfig {
                 ("native-connections-per-endpoint", self.connections_per_endpoint, 1..=10_000),
                 (
                     "native-max-idle-connections-per-endpoint",
-                    self.max_idle_connections(),
+                    self.max_idle_connections_per_endpoint,
                     0..=self.connections_per_endpoint,
                 ),
                 (

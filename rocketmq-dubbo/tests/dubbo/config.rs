@@ -36,6 +36,15 @@ fn the_two_profiles_have_their_documented_limits_and_a_key_overrides_them() {
 }
 
 #[test]
+fn a_profile_keeps_its_own_number_of_idle_connections_if_the_pool_has_as_many() {
+    let idle = |text| consumer(text).unwrap().max_idle_connections_per_endpoint;
+
+    assert_eq!(idle("native-connections-per-endpoint=4"), 1);
+    assert_eq!(idle("runtime-profile=balanced-dubbo"), 16);
+    assert_eq!(idle("runtime-profile=balanced-dubbo\nnative-connections-per-endpoint=4"), 4);
+}
+
+#[test]
 fn the_other_defaults_of_a_consumer_are_the_documented_ones() {
     let config = consumer("").unwrap();
     let registry = config.registry.unwrap();
@@ -104,10 +113,7 @@ fn every_consumer_key_reaches_its_field() {
         [1, 50, 3_600_000].map(Duration::from_millis)
     );
     assert_eq!((config.retries, config.max_inflight, config.max_response_bytes), (Some(2), 3, 4));
-    assert_eq!(
-        (config.max_idle_connections_per_endpoint, config.connections_per_endpoint),
-        (Some(5), 6)
-    );
+    assert_eq!((config.max_idle_connections_per_endpoint, config.connections_per_endpoint), (5, 6));
     assert_eq!(
         (config.async_workers, config.async_queue_capacity, config.thread_stack_bytes),
         (7, 8, 131_072)

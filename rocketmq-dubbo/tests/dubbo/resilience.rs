@@ -29,7 +29,7 @@ on_both_planes! {
     async fn from_64_to_1000_callers_each_gets_its_own_reply(plane) {
         let (provider, _) = start("first").await;
         for callers in [64, 256, 512, 1000] {
-            let limits = ConsumerConfig { max_inflight: callers, async_queue_capacity: callers, connections_per_endpoint: 4, async_workers: 4, ..consumer_config(plane, &[provider.address()]) };
+            let limits = ConsumerConfig { max_inflight: callers, async_queue_capacity: callers, connections_per_endpoint: 4, max_idle_connections_per_endpoint: 4, async_workers: 4, ..consumer_config(plane, &[provider.address()]) };
             let (_, shop) = connect_with(limits).await;
             join_all((0..callers).map(async |caller| {
                 for round in 0..3 {
@@ -43,7 +43,7 @@ on_both_planes! {
 
     async fn synchronous_callers_share_the_connections(plane) {
         let (provider, _) = start("first").await;
-        let limits = ConsumerConfig { max_inflight: 64, async_queue_capacity: 64, connections_per_endpoint: 2, ..consumer_config(plane, &[provider.address()]) };
+        let limits = ConsumerConfig { max_inflight: 64, async_queue_capacity: 64, connections_per_endpoint: 2, max_idle_connections_per_endpoint: 2, ..consumer_config(plane, &[provider.address()]) };
         let (consumer, shop) = connect_with(limits).await;
 
         std::thread::scope(|threads| {
@@ -233,7 +233,7 @@ on_both_planes! {
 
 #[tokio::test]
 async fn a_pool_keeps_as_many_idle_connections_as_it_may() {
-    for (most_idle, opened) in [(None, 1), (Some(0), 3)] {
+    for (most_idle, opened) in [(1, 1), (0, 3)] {
         let (provider, _) = start("first").await;
         let config = ConsumerConfig {
             max_idle_connections_per_endpoint: most_idle,

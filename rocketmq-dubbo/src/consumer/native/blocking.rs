@@ -103,7 +103,7 @@ impl BlockingPool {
         }
         match connection {
             Some(connection) if !connection.retired => {
-                if state.idle.len() < self.peer.resources.config.max_idle_connections() {
+                if state.idle.len() < self.peer.resources.config.max_idle_connections_per_endpoint {
                     state.idle.push(Connection { idle_since: Instant::now(), ..connection });
                 }
             }

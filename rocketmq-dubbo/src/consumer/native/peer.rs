@@ -47,7 +47,11 @@ impl Peer {
     /// How long the shared connection with this index may be idle.
     pub fn idle_ttl(&self, index: usize) -> Duration {
         let config = &self.resources.config;
-        if index < config.max_idle_connections() { config.idle_connection_ttl } else { SURPLUS_TTL }
+        if index < config.max_idle_connections_per_endpoint {
+            config.idle_connection_ttl
+        } else {
+            SURPLUS_TTL
+        }
     }
 
     pub async fn dial(&self) -> io::Result<TcpStream> {
