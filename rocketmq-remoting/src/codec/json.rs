@@ -106,7 +106,7 @@ pub(super) fn decode(header: &[u8], frame: &mut Frame) -> Option<()> {
             "opaque" => frame.opaque = reader.integer()?,
             "version" => frame.version = reader.integer()?,
             "language" => frame.language = Language::parse(reader.text()?).unwrap_or_default(),
-            "remark" => frame.remark.push_str(reader.text()?),
+            "remark" => reader.text()?.clone_into(&mut frame.remark),
             "extFields" => reader.ext_fields()?,
             _ => reader.skip_value()?,
         }
@@ -159,6 +159,8 @@ impl Reader<'_> {
     }
 
     fn ext_fields(&mut self) -> Option<()> {
+        // As with any member that is repeated, the last counts.
+        self.fields.entries.clear();
         if self.peek()? != b'{' {
             return self.text()?.is_empty().then_some(());
         }

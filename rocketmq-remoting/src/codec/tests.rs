@@ -75,6 +75,17 @@ fn bare_numbers_nulls_long_names_and_unknown_members_are_accepted() {
 }
 
 #[test]
+fn of_a_member_that_is_repeated_the_last_counts() {
+    let frame = read_json(
+        r#"{"code":1,"remark":"a","extFields":{"a":"1"},"code":2,"remark":"b","extFields":{"b":"2"}}"#,
+    )
+    .unwrap();
+
+    assert_eq!((frame.code, &*frame.remark), (2, "b"));
+    assert!(frame.fields.iter().eq([("b", "2")]));
+}
+
+#[test]
 fn a_field_of_the_wrong_type_is_named() {
     let frame = read_json(r#"{"code":310,"extFields":{"e":"three"}}"#).unwrap();
     let error = frame.header::<SendMessage>().unwrap_err().to_string();
