@@ -332,7 +332,7 @@ fn required<'a>(field: &str, value: &'a str) -> Result<&'a str, Refusal> {
     (!value.is_empty()).then_some(value).ok_or_else(missing)
 }
 
-fn failure(problem: impl ToString) -> Refusal {
+pub(crate) fn failure(problem: impl ToString) -> Refusal {
     Refusal::new(ResponseCode::SYSTEM_ERROR, problem)
 }
 

@@ -19,6 +19,7 @@ use super::groups::Groups;
 use super::roster::Roster;
 use super::storage::Storage;
 use super::{Controller, ControllerSettings, Id, Types};
+use crate::requests::failure;
 
 /// A connection that has been silent this long is replaced, since it may never notice a cut.
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -48,12 +49,13 @@ enum Appended {
     HigherVote(VoteOf<Types>),
 }
 
+fn reply(own: Roster, answer: Result<impl Serialize, impl ToString>) -> Result<Reply, Refusal> {
+    Ok(Reply::ok().json(&(own, answer.map_err(failure)?)))
+}
+
 impl Controller {
     /// Hands a message to Raft. The reply is this controller's roster, and Raft's answer.
     pub(super) async fn deliver(&self, envelope: Envelope) -> Result<Reply, Refusal> {
-        fn failure(error: impl ToString) -> Refusal {
-            Refusal::new(ResponseCode::SYSTEM_ERROR, error)
-        }
         let Envelope { to, from, roster, message } = envelope;
         let (own, raft) = (self.0.storage.roster().await, &self.0.raft);
         let ControllerSettings { group, id, .. } = &self.0.settings;
@@ -65,28 +67,22 @@ impl Controller {
         }
         own.check(&roster, [id, &from]).map_err(|why| self.turn_away(why))?;
         self.0.storage.learn(roster).await.map_err(failure)?;
-        let reply = match message {
+        match message {
             Message::Append(request) => {
-                let appended = match raft.append_entries(request).await.map_err(failure)? {
+                let appended = raft.append_entries(request).await.map(|result| match result {
                     Ok(matching) => Appended::Matching(matching),
                     Err(AppendError::Conflict { log_id, .. }) => Appended::Conflict(log_id),
                     Err(AppendError::HigherVote(vote)) => Appended::HigherVote(vote),
-                };
-                Reply::ok().json(&(own, appended))
+                });
+                reply(own, appended)
             }
-            Message::Vote(request) => {
-                Reply::ok().json(&(own, raft.vote(request).await.map_err(failure)?))
-            }
-            Message::PreVote(request) => {
-                Reply::ok().json(&(own, raft.pre_vote(request).await.map_err(failure)?))
-            }
+            Message::Vote(request) => reply(own, raft.vote(request).await),
+            Message::PreVote(request) => reply(own, raft.pre_vote(request).await),
             Message::Snapshot(vote, meta, snapshot) => {
-                let installed =
-                    raft.install_full_snapshot(vote, openraft::Snapshot { meta, snapshot });
-                Reply::ok().json(&(own, installed.await.map_err(failure)?))
+                let snapshot = openraft::Snapshot { meta, snapshot };
+                reply(own, raft.install_full_snapshot(vote, snapshot).await)
             }
-        };
-        Ok(reply)
+        }
     }
 
     fn turn_away(&self, why: String) -> Refusal {
